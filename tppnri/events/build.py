@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from tppnri.errors import InputError, Notice
 from tppnri.events import clock
-from tppnri.events.ragged import Array, extremes, offsets_of, owners, run_starts
+from tppnri.events.ragged import Array, extremes, inner_gaps, offsets_of, owners, run_starts
 from tppnri.events.span import choose_span, find_closures, find_outages
 from tppnri.events.ties import event_keys, rank_types, sort_ties
 from tppnri.events.windows import Windows
@@ -57,7 +57,7 @@ class Builder:
                 f"Event {rows[bad]} (counted from 0) has the time {times[bad]}. Every time must be a finite number."
             )
         self.offsets = offsets_of(np.bincount(sequences, minlength=len(sequence_labels)))
-        if (sequences[1:] < sequences[:-1]).any() or (inner_decrease(self.times, sequences)):
+        if (sequences[1:] < sequences[:-1]).any() or (inner_gaps(self.times, self.offsets) < 0).any():
             order = np.argsort(self.times, kind="stable")
             if len(sequence_labels) > 1:
                 narrow = sequences.astype(np.min_scalar_type(len(sequence_labels)))  # NumPy radix-sorts 16 bits
@@ -91,7 +91,8 @@ class Builder:
             self._note(
                 "outside_windows", f"{outside:,} events outside the windows count as history and are not scored."
             )
-        windows = windows.cover_ticks(self.times, self.offsets, tick)
+        stated, windows = windows, windows.cover_ticks(self.times, self.offsets, tick)
+        self._check_stated(stated, windows, tick)
         ranks = self._order_ties(num_types)
         if rules.outages == "skip" and rules.windows is None and len(self.times):
             windows = self._skip_outages(windows, tick)
@@ -141,6 +142,20 @@ class Builder:
             raise InputError(f"The {name} must be one finite number, or one for each of the {len(default)} sequences.")
         return np.broadcast_to(bound, default.shape)
 
+    def _check_stated(self, stated: Windows, used: Windows, tick: float) -> None:
+        rules, exposure = self.rules, used.durations.sum()
+        if (rules.end is not None or rules.windows is not None) and exposure - stated.durations.sum() > tick / 2 > 0:
+            self._note("end_tick", "A window that ended inside the tick of its last event now ends with that tick.")
+        if rules.windows is None and rules.start is not None and len(self.times):
+            first, last = extremes(self.times, self.offsets)
+            own = np.nansum(last - first + tick)
+            if exposure > 10 * own > 0 and choose_span(self.times, self.offsets, tick) == "own":
+                self._note(
+                    "brief_sequences",
+                    f"The window is {exposure / own:,.0f} times as long as the sequences are, on average. If they are "
+                    "cases that begin and end, leave out --start and --end, or give each its own with --windows.",
+                )
+
     def _drop_late(self, windows: Windows) -> None:
         ends = extremes(windows.ends, windows.offsets)[1]
         in_time = self.times <= ends[owners(self.offsets)]
@@ -171,7 +186,7 @@ class Builder:
             what = f"{repeats:,} rows ({repeats / len(self.times):.1%}) repeat the time and type of another row"
             if self.rules.duplicates == "merge":
                 self._note("dropped_duplicates", f"{what} and were merged into it.")
-            elif repeats >= 0.01 * len(self.times):
+            elif repeats >= 0.05 * len(self.times):
                 cure = "If they are one event, such as one e-mail to several recipients, use --duplicates merge."
                 self._note("duplicates", f"{what}. Each counts as an event. {cure}")
         return ranks
@@ -200,7 +215,3 @@ class Builder:
             "To score them as silence, use --outages keep.",
         )
         return windows.without(starts, ends)
-
-
-def inner_decrease(times: Array, sequences: Array) -> bool:
-    return bool(((times[1:] < times[:-1]) & (sequences[1:] == sequences[:-1])).any())

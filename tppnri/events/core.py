@@ -11,6 +11,7 @@ import numpy as np
 
 from tppnri.errors import InputError, Notice
 from tppnri.events import arrays, parts
+from tppnri.events.doubts import with_doubts
 from tppnri.events.ragged import Array, extremes, owners
 from tppnri.events.stepping import Timeline, lay_out
 from tppnri.events.windows import Windows
@@ -52,7 +53,7 @@ class Events:
         Options: `start` and `end` (one number, or one per sequence), `labels`, `sequence_labels`, and `span`, `tick`
         and `duplicates` as in `read_events`.
         """
-        return cls(**arrays.build_fields(*arrays.flatten_pair(times, types), num_types, **options))
+        return cls._from_fields(arrays.build_fields(*arrays.flatten_pair(times, types), num_types, **options))
 
     @classmethod
     def from_padded(
@@ -62,7 +63,7 @@ class Events:
 
         One of `lengths`, `mask` (true at events) and `pad` (the type of padding) says which entries are events.
         """
-        return cls(**arrays.build_fields(*arrays.unpad(times, types, lengths, mask, pad), **options))
+        return cls._from_fields(arrays.build_fields(*arrays.unpad(times, types, lengths, mask, pad), **options))
 
     @classmethod
     def from_gaps(cls, gaps: Any, types: Any, num_types: int | None = None, start: Any = 0.0, **options: Any) -> Events:
@@ -80,7 +81,7 @@ class Events:
         times += np.broadcast_to(start, len(offsets) - 1)[owners(offsets)]
         anchored = options.get("end") is None and not (extremes(flat, offsets)[0] > 0).any()
         options = {"span": "own", "start": None if anchored else start, **options}
-        return cls(**arrays.build_fields(times, types, offsets, num_types, **options))
+        return cls._from_fields(arrays.build_fields(times, types, offsets, num_types, **options))
 
     @classmethod
     def from_trains(cls, trains: Any, start: Any = 0.0, end: Any = None, **options: Any) -> Events:
@@ -88,9 +89,13 @@ class Events:
 
         Without `end`, a sequence ends at its last event.
         """
-        return cls(
-            **arrays.build_fields(*arrays.flatten_trains(trains), start=start, end=end, **{"span": "own", **options})
+        return cls._from_fields(
+            arrays.build_fields(*arrays.flatten_trains(trains), start=start, end=end, **{"span": "own", **options})
         )
+
+    @classmethod
+    def _from_fields(cls, fields: dict[str, Any]) -> Events:
+        return with_doubts(cls(**fields))
 
     @staticmethod
     def collate(batch: Sequence[Events]) -> Events:
@@ -156,7 +161,7 @@ class Events:
     @property
     def dated(self) -> bool:
         """Whether the times were read from dates, and so count seconds since 1970 in UTC."""
-        return bool(self.reading.get("time_format"))
+        return bool(self.reading.get("dated"))
 
     def to(self, device: torch.device | str) -> Events:
         return replace(self, device=device)

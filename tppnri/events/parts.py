@@ -84,6 +84,8 @@ def split(events: Events, share: float, seed: int, by: str | None) -> tuple[Even
         train = excerpt(events, every, -forever, -forever, cuts)
         validation = excerpt(events, every, -forever, cuts, forever)
     if not train.num_scored or not validation.num_scored:
+        if by is None and 1 < len(events) < FEW_SEQUENCES:  # sequences too short to be split in time
+            return split(events, share, seed, "sequence")
         raise InputError(
             f"Holding out {share:.0%} leaves no event to {'validate' if train.num_scored else 'train'} on. "
             "Give more events, windows that fit them, or separate validation events."

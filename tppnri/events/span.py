@@ -9,7 +9,7 @@ OUTAGE_RATIO = 20  # how many times longer than the long ordinary gaps an outage
 
 
 def choose_span(times: Array, offsets: Array, tick: float) -> str:
-    """ "shared" if the sequences look like devices on one clock, "own" if like cases that each begin and end."""
+    """Whether the sequences look like devices on one clock ("shared") or cases that begin and end ("own")."""
     first, last = extremes(times, offsets)
     filled = ~np.isnan(first)
     if filled.sum() < 2 or not filled.all() or not (whole := last.max() - first.min()):
@@ -21,7 +21,10 @@ def choose_span(times: Array, offsets: Array, tick: float) -> str:
     # n uniform points cover (n - 1) / (n + 1) of their window, on average.
     bursts = 1 + (moments - 1) / BURST
     expected = moments @ ((bursts - 1) / (bursts + 1))
-    return "own" if moments @ (last - first) / whole < 0.7 * expected else "shared"
+    before, after = moments @ (first - first.min()) / whole, moments @ (last.max() - last) / whole
+    brief = moments.sum() - before - after < 0.5 * expected
+    cut_short = after - 4 * before > 0.2 * moments.sum() and expected > 0.5 * moments.sum()
+    return "own" if brief or cut_short else "shared"
 
 
 def find_outages(distinct: Array, tick: float) -> tuple[Array, Array]:

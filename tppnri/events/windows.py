@@ -29,6 +29,11 @@ class Windows(NamedTuple):
         opens, closes = order[(depth == 1) & (change[order] == 1)], order[depth == 0]
         return cls(bounds[opens], bounds[closes], offsets_of(np.bincount(owner[opens], minlength=num_sequences)))
 
+    @staticmethod
+    def check_count(count: int) -> None:
+        if count > MAX_WINDOWS:
+            raise InputError(f"These events need {count:,} windows; the limit is {MAX_WINDOWS:,}. Use fewer sequences.")
+
     @property
     def sequences(self) -> Array:
         """The sequence of each window."""
@@ -62,8 +67,7 @@ class Windows(NamedTuple):
             search(self.ends, self.offsets, sequences, starts),
             search(self.starts, self.offsets, sequences, ends),
         )
-        if (stop - first).sum() > MAX_WINDOWS:
-            raise InputError(f"These sequences need over {MAX_WINDOWS:,} observation windows. Use fewer sequences.")
+        self.check_count((stop - first).sum())
         index, offsets = ranges(first, stop)
         part = owners(offsets)
         return Windows(np.maximum(self.starts[index], starts[part]), np.minimum(self.ends[index], ends[part]), offsets)
