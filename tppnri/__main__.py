@@ -1,0 +1,5 @@
+import sys
+
+from tppnri.cli import main
+
+sys.exit(main())

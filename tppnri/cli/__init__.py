@@ -1,0 +1,57 @@
+"""The `tppnri` command. Commands import what they need when they run, so that help and usage errors are instant."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import tppnri
+from tppnri.cli import checking, fitting, forecasting, simulating
+from tppnri.errors import FitError, InputError
+
+FAILED, USER_MISTAKE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(USER_MISTAKE, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        print(f"tppnri {tppnri.__version__}")
+        parser.exit()
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="tppnri", description="Find which kinds of events drive which. Start with `tppnri demo`.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in (fitting, forecasting, simulating, checking):
+        module.register(commands)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(arguments)
+    try:
+        status = options.run(options)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as under `| head`; without the redirection, Python fails again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except InputError as error:
+        return _fail(str(error), USER_MISTAKE)
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error), USER_MISTAKE)
+    except FitError as error:
+        return _fail(str(error), FAILED)
+    except KeyboardInterrupt as interrupt:
+        return _fail(" ".join(["Interrupted.", *getattr(interrupt, "__notes__", [])]), INTERRUPTED)
+    return int(status or 0)
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"tppnri: {message}", file=sys.stderr)
+    return status

@@ -1,0 +1,125 @@
+"""The log-likelihood of events under a fitted model, and how well the model describes them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tppnri import ops
+from tppnri.errors import InputError
+from tppnri.events import Events
+from tppnri.events.ragged import owners
+from tppnri.forecasting.process import FittedProcess
+
+BISECTIONS = 30
+
+
+class GoodnessOfFit(NamedTuple):
+    """Likelihoods are in nats per scored event, in the user's time unit."""
+
+    log_likelihood: float
+    no_edge_log_likelihood: float
+    gain: float  # of the first over the second
+    events: int  # scored
+    ks_statistic: float  # of the rescaled waits of all types together
+    p_value: float
+    types: pd.DataFrame  # type, events, expected, gain (per event of that type), ks_statistic, p_value
+
+
+class _Terms(NamedTuple):
+    """Per scored event, with the sequences laid end to end."""
+
+    types: np.ndarray
+    log_intensity: np.ndarray  # in the user's time unit
+    rescaled_time: np.ndarray  # the integral of its type's intensity so far
+    expected: np.ndarray  # [types]: the whole integral
+
+
+def log_likelihood(process: FittedProcess, events: Events) -> float:
+    count = _count_scored(process, events)
+    total = sum(
+        float(ops.log_likelihood(process.steps(group), *process.arguments(group.sequence_labels)).double().sum())
+        for group in process.groups(events)
+    )
+    return total / count - math.log(process.fit.time_unit)
+
+
+def goodness_of_fit(process: FittedProcess, events: Events) -> GoodnessOfFit:
+    count, size = _count_scored(process, events), events.num_types
+    terms = _terms(process, events)
+    counts = np.bincount(terms.types, minlength=size)
+    by_type = np.bincount(terms.types, terms.log_intensity, size) - terms.expected
+    no_edges = _refitted(_terms(process.without_edges(~np.eye(size, dtype=bool)), events), events.observed_time)
+
+    # Rescaled by the true model, each type is a Poisson process of rate one. Joining the sequences keeps it so,
+    # whereas dropping each one's unfinished last wait would favour short waits.
+    in_type_order = terms.rescaled_time[np.argsort(terms.types, kind="stable")]
+    waits = [np.diff(times, prepend=0) for times in np.split(in_type_order, np.cumsum(counts)[:-1])]
+    ks_statistic, p_value = np.transpose([_test_exponential(sample) for sample in waits])
+    table = pd.DataFrame(
+        {
+            "type": process.labels,
+            "events": counts,
+            "expected": terms.expected,
+            "gain": (by_type - no_edges) / np.where(counts, counts, np.nan),
+            "ks_statistic": ks_statistic,
+            "p_value": p_value,
+        }
+    )
+    model, baseline = float(by_type.sum() / count), float(no_edges.sum() / count)
+    overall = _test_exponential(np.concatenate(waits))
+    return GoodnessOfFit(
+        model, baseline, model - baseline, count, *overall, table[~process.fit.inputs].reset_index(drop=True)
+    )
+
+
+def _count_scored(process: FittedProcess, events: Events) -> int:
+    if not (count := int(events.scored_counts[~process.fit.inputs].sum())):
+        raise InputError("None of these events is scored: all are history or inputs. Check their windows.")
+    return count
+
+
+def _terms(process: FittedProcess, events: Events) -> _Terms:
+    parts, expected = [], np.zeros(events.num_types)
+    for group in process.groups(events):
+        steps, arguments = process.steps(group), process.arguments(group.sequence_labels)
+        scored = steps.scored.numpy()
+        at = np.flatnonzero((scored >= 0) & ~process.fit.inputs[scored])
+        log_intensity = ops.run(steps, *arguments).log_intensity.double().numpy()[at] - math.log(process.fit.time_unit)
+        at_events, totals = (values.numpy() for values in ops.compensators(steps, *arguments))
+        earlier = expected + np.cumsum(totals, axis=0) - totals
+        parts.append(
+            (scored[at], log_intensity, at_events[at] + earlier[owners(steps.offsets.numpy())[at], scored[at]])
+        )
+        expected = expected + totals.sum(0)
+    types, log_intensity, rescaled_time = map(np.concatenate, zip(*parts, strict=True))
+    return _Terms(types, log_intensity, rescaled_time, expected)
+
+
+def _refitted(terms: _Terms, observed_time: float) -> np.ndarray:
+    """Per type, the log-likelihood of `a * intensity + b`, with the best a, b >= 0 for these very events.
+
+    Deleting edges alone would leave every rate too low, and flatter the edges. The best fit expects as many events
+    as there are, which leaves one concave problem: what share of them goes to the first term.
+    """
+    size, types = len(terms.expected), terms.types
+    counts = np.bincount(types, minlength=size)
+    log_ratio = terms.log_intensity + np.log(observed_time) - np.log(terms.expected[types].clip(min=1e-300))
+    excess = np.expm1(log_ratio.clip(max=600))  # of the shape's density over the uniform one
+    share = np.full(size, 0.5)
+    for halving in range(BISECTIONS):
+        slope = np.bincount(types, excess / (1 + share[types] * excess), size)
+        share += np.sign(slope) * 0.25 / 2**halving
+    constant_rate = counts * (np.log(counts.clip(min=1) / observed_time) - 1)
+    return np.asarray(constant_rate + np.bincount(types, np.log1p(share[types] * excess), size))
+
+
+def _test_exponential(waits: np.ndarray) -> tuple[float, float]:
+    """The Kolmogorov-Smirnov statistic against the unit exponential, and its p-value."""
+    from scipy import stats  # slow to import, and most commands never get here
+
+    if not len(waits):
+        return math.nan, math.nan
+    result = stats.ks_1samp(-np.expm1(-waits), lambda uniform: uniform)
+    return float(result.statistic), float(result.pvalue)

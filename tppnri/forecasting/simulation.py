@@ -1,0 +1,102 @@
+"""Drawing events from a fitted model."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from tppnri import ops
+from tppnri.errors import FitError, InputError
+from tppnri.events import Events
+from tppnri.forecasting.process import VALUES_PER_CALL, FittedProcess, select_states
+from tppnri.hawkes import MAX_EVENTS
+
+# A sequence has run away when it has this many times the events of an average one, and this many more.
+RUNAWAY_FACTOR, RUNAWAY_MARGIN = 30, 100_000
+
+
+def simulate(
+    process: FittedProcess,
+    changed: FittedProcess,
+    history: Events | None,
+    sequences: int,
+    duration: float,
+    rng: np.random.Generator,
+) -> Events:
+    """New sequences from time 0, or one continuation of each in `history`. The future follows `changed`."""
+    sequences = sequences if history is None else len(history)
+    if process.tick:
+        duration = math.ceil(duration / process.tick * (1 - 1e-12)) * process.tick
+    refuse_beyond(process, sequences, duration, MAX_EVENTS, "Ask for a shorter duration or fewer sequences.")
+    if history is None:
+        # Numbers would be taken for the training sequences of those names, which may have their own base rates.
+        labels, starts = tuple(f"simulated-{number}" for number in range(sequences)), np.zeros(sequences)
+        samples = draw(changed, labels, None, 1, duration, rng)
+    else:
+        labels, starts = history.sequence_labels, present_times(history)
+        samples = (
+            sample
+            for group in process.groups(history)
+            for sample in draw(changed, group.sequence_labels, process.final_state(group), 1, duration, rng)
+        )
+
+    times, types, total = [], [], 0
+    for sample in samples:
+        if (total := total + len(sample.times)) > MAX_EVENTS:
+            raise FitError(f"The simulation passed {MAX_EVENTS:,} events. Ask for less time or fewer sequences.")
+        waits = np.minimum(sample.times.numpy() * process.fit.time_unit, duration * (1 - 1e-15))
+        times += np.split(waits // process.tick * process.tick if process.tick else waits, sample.offsets[1:-1].numpy())
+        types += np.split(sample.types.numpy(), sample.offsets[1:-1].numpy())
+    times = [start + waits for start, waits in zip(starts, times, strict=True)]
+    return Events.from_arrays(
+        times,
+        types,
+        labels=process.labels,
+        sequence_labels=labels,
+        start=starts,
+        end=starts + duration,
+        tick=process.tick,
+    )
+
+
+def draw(
+    process: FittedProcess,
+    sequence_labels: Sequence[str],
+    state: ops.State | None,
+    repeats: int,
+    duration: float,
+    rng: np.random.Generator,
+) -> Iterator[ops.Sample]:
+    """`repeats` futures of each sequence, in order. Calls begin small, so that a runaway shows quickly."""
+    expected = process.event_rate * duration
+    limit = min(int(RUNAWAY_FACTOR * expected) + RUNAWAY_MARGIN, MAX_EVENTS)
+    largest = max(VALUES_PER_CALL // max(process.state_size, int(expected)), 1)
+    first, size, time_unit = 0, 2, process.fit.time_unit
+    while first < len(sequence_labels) * repeats:
+        rows = torch.arange(first, min(first + size, len(sequence_labels) * repeats)) // repeats
+        sample = ops.sample(
+            torch.full(rows.shape, duration / time_unit, dtype=torch.float64),
+            *process.arguments([sequence_labels[row] for row in rows.tolist()], state and select_states(state, rows)),
+            max_events=limit,
+            seed=int(rng.integers(2**62)),
+        )
+        if sample.capped.any():
+            reached = float(sample.times[sample.offsets[1:][sample.capped] - 1].min()) * time_unit
+            raise FitError(
+                f"The simulation ran away: a sequence reached {limit:,} events after {reached:,.6g} of its "
+                f"{duration:,.6g} units of time, where the data would have about {expected:,.0f} in all. The fitted "
+                "effects feed each other without bound. Ask for less time, or switch off an edge of the loop."
+            )
+        yield sample
+        first, size = first + size, min(4 * size, largest)
+
+
+def present_times(history: Events) -> np.ndarray:
+    """Where each sequence's future begins: the end of its last window, or 0 if it has neither events nor windows."""
+    return np.nan_to_num(history.ends)
+
+
+def refuse_beyond(process: FittedProcess, sequences: int, duration: float, limit: int, cure: str) -> None:
+    if (expected := sequences * max(process.event_rate * duration, 1)) > limit:
+        raise InputError(f"This would draw about {expected:,.0f} events, and the limit is {limit:,}. {cure}")

@@ -1,0 +1,1 @@
+"""From events to a `Fit`: the posterior over graphs and the weights of the model."""

@@ -1,0 +1,48 @@
+"""From events to a `Fit` of the paper variant."""
+
+import numpy as np
+import torch
+
+from tppnri import ops
+from tppnri.events import Events
+from tppnri.inference.options import FitOptions, Progress
+from tppnri.inference.paper.effects import measure_effects
+from tppnri.inference.paper.schedule import Schedule
+from tppnri.inference.paper.trainer import Trainer
+from tppnri.inference.result import Fit, pair_table
+
+LEAST_EVENTS = 10  # of the source and of the target, for a pair to be judged
+
+
+def fit_paper(train: Events, validation: Events, everything: Events, options: FitOptions, progress: Progress) -> Fit:
+    """Trains on the events' device. The graph that scores is the posterior mean."""
+    trainer = Trainer(everything, options)
+    schedule = Schedule(trainer, progress)
+    with torch.enable_grad():
+        schedule.train_until_no_gain(train, validation)
+        schedule.finish_on(everything)
+
+    progress(0.95, "strengths and delays")
+    weights = ops.PaperWeights(*(weight.detach().cpu().contiguous() for weight in trainer.weights()))
+    graph, log_base = trainer.posterior.mean().detach().cpu(), trainer.module.log_base.detach().cpu()
+    effects = measure_effects(everything, weights, graph, log_base, trainer.time_unit, options)
+
+    logit = trainer.posterior.logit.detach().cpu().numpy()
+    too_few = (everything.counts < LEAST_EVENTS)[:, None] | (everything.scored_counts < LEAST_EVENTS)
+    measures = {"probability": graph.numpy(), **effects._asdict()}
+    # A pair without data keeps about its prior, which must not rank it among the pairs that the data supports.
+    credibility = np.where(too_few, np.minimum(logit, 0), logit)
+    return Fit(
+        weights=weights,
+        message_weight=graph,
+        update_gate=torch.ones_like(graph),
+        log_base=log_base,
+        time_unit=trainer.time_unit,
+        inputs=options.inputs,
+        pairs=pair_table(measures, credibility > 0, credibility, options.known, too_few),
+        base_rate=np.where(options.inputs, np.nan, log_base.double().exp().numpy() / trainer.time_unit),
+        self_strength=np.where(options.inputs, np.nan, effects.strength.diagonal()),
+        log_likelihood=schedule.position.best_score,
+        curve=schedule.position.curve,
+        notices=schedule.notices,
+    )

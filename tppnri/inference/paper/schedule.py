@@ -1,0 +1,107 @@
+"""The epochs of Algorithm 1: first with early stopping on held-out events, then on all events."""
+
+import itertools
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from tppnri.errors import FitError, Notice
+from tppnri.events import Events
+from tppnri.inference.options import Progress
+from tppnri.inference.paper.pieces import Pieces, count_batches
+from tppnri.inference.paper.trainer import Trainer
+
+# Small data has few steps in an epoch, so each limit is the larger of a number of epochs and a number of steps.
+MOST_EPOCHS, MOST_STEPS = 50, 2000
+PATIENCE_EPOCHS, PATIENCE_STEPS = 4, 150
+LEAST_GAIN = 1e-3  # nats per validation event that count as progress
+FINAL_SHARE = 0.5  # epochs on all events, per epoch that led to the best validation score
+
+
+@dataclass
+class Position:
+    """Where the loop stands. With the trainer's snapshot, it is all that a checkpoint holds."""
+
+    final: bool = False  # whether the validation events have joined the training events
+    epoch: int = 0  # finished epochs of this stage
+    batch: int = 0  # finished batches of this epoch
+    steps: int = 0
+    elbo_sum: torch.Tensor = field(default_factory=lambda: torch.zeros(()))
+    best_score: float = -math.inf
+    best_epoch: int = 0
+    best_snapshot: dict[str, Any] | None = None
+    curve: list[dict[str, float]] = field(default_factory=list)
+
+
+class Schedule:
+    def __init__(self, trainer: Trainer, progress: Progress) -> None:
+        self.trainer, self.options, self.progress = trainer, trainer.options, progress
+        self.position, self.notices = Position(), list[Notice]()
+        if saved := self.options.checkpoint.restore():
+            trainer.restore(saved["trainer"])
+            self.position = Position(**saved["position"])
+        self.position.elbo_sum = self.position.elbo_sum.to(trainer.device)
+
+    def train_until_no_gain(self, train: Events, validation: Events) -> None:
+        """Leaves the trainer at its best validation score."""
+        position, trainer = self.position, self.trainer
+        pieces = Pieces.cut(train, trainer.time_unit, self.options.seed)
+        held_out = Pieces.whole(validation, trainer.time_unit, self.options.seed)
+        batches = count_batches(len(pieces.clock), self.options.batch_size)
+        most_epochs = self.options.epochs or max(MOST_EPOCHS, MOST_STEPS // batches)
+        patience = max(PATIENCE_EPOCHS, PATIENCE_STEPS // batches)
+        while not position.final and position.epoch < min(most_epochs, position.best_epoch + patience):
+            row = self._epoch(pieces, self._count(train), min(most_epochs, position.best_epoch + patience))
+            with torch.no_grad():
+                total = float(trainer.log_likelihood(held_out, trainer.posterior.mean()))
+            score = total / max(self._count(validation), 1) - math.log(trainer.time_unit)
+            if math.isfinite(score):
+                row["validation"] = score
+            if score > position.best_score + LEAST_GAIN:
+                position.best_score, position.best_epoch = score, position.epoch
+                position.best_snapshot = trainer.snapshot()
+        if position.best_epoch == most_epochs:
+            message = f"The validation score still rose in epoch {most_epochs}, the last. Allow more with --epochs."
+            self.notices.append(Notice("not_converged", message))
+        if not position.final:
+            if position.best_snapshot is None:
+                raise FitError("Training diverged: the validation score was never finite. Try another seed.")
+            trainer.restore(position.best_snapshot)
+            position.final, position.epoch, position.best_snapshot = True, 0, None
+
+    def finish_on(self, everything: Events) -> None:
+        """Goes on over all events, while the learning rates fall to zero."""
+        pieces = Pieces.cut(everything, self.trainer.time_unit, self.options.seed)
+        epochs = math.ceil(FINAL_SHARE * self.position.best_epoch)
+        while self.position.epoch < epochs:
+            self._epoch(pieces, self._count(everything), epochs)
+
+    def _count(self, events: Events) -> int:
+        return int(events.scored_counts[~self.options.inputs].sum())
+
+    def _epoch(self, pieces: Pieces, events: int, expected_epochs: int) -> dict[str, float]:
+        """Runs what is left of the present epoch, and returns its row of the training curve."""
+        position, size = self.position, self.options.batch_size
+        order = np.random.default_rng([self.options.seed, position.final, position.epoch]).permutation(
+            len(pieces.clock)
+        )
+        batches = count_batches(len(order), size)
+        stage = f"{'all events, ' * position.final}epoch {position.epoch + 1}"
+        if position.best_epoch:
+            stage += f", validation {position.best_score:.3f}"
+        for batch in itertools.islice(pieces.batches(order, size), position.batch, None):
+            done = (position.epoch + position.batch / batches) / expected_epochs
+            self.progress(0.7 + 0.25 * done if position.final else 0.7 * done, stage)
+            position.elbo_sum += self.trainer.step(batch, batches, max(events, 1), 1 - done if position.final else 1)
+            position.batch, position.steps = position.batch + 1, position.steps + 1
+            self.options.checkpoint.offer(lambda: {"trainer": self.trainer.snapshot(), "position": vars(position)})
+        elbo = float(position.elbo_sum) / batches - math.log(self.trainer.time_unit)
+        if not math.isfinite(elbo):
+            raise FitError(f"Training diverged in {stage}, so there is no result. Try another seed.")
+        position.epoch, position.batch = position.epoch + 1, 0
+        position.elbo_sum.zero_()
+        position.curve.append({"step": position.steps, "objective": elbo})
+        return position.curve[-1]

@@ -1,0 +1,114 @@
+"""The parameters of the paper variant, and one step of Algorithm 1."""
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tppnri import ops
+from tppnri.events import Events
+from tppnri.events.ragged import inner_gaps
+from tppnri.inference.options import FitOptions
+from tppnri.inference.paper.pieces import Pieces
+from tppnri.inference.paper.posterior import EdgePosterior
+from tppnri.nn import MessagePassingTPP
+
+SPARSE_PRIOR = 0.2
+NETWORK_RATE = 0.005  # the paper's
+LOG_SCALE_RATE = 0.05  # for the edge logits and the log of the decay, which have much further to go
+EVENTS_PER_UNIT = 100  # the time unit is the longest sequence, or the time of this many events if that is shorter
+GAPS_PER_TIMESCALE = 10  # the decay starts at this many median gaps
+
+
+class Trainer:
+    """Holds the model and the posterior on the events' device. `step` never waits for that device."""
+
+    def __init__(self, events: Events, options: FitOptions) -> None:
+        self.options, self.device = options, torch.device(events.device)
+        longest = float(np.nanmax(events.ends - events.timeline(options.seed).origins))
+        self.time_unit = min(longest, EVENTS_PER_UNIT * events.observed_time / events.num_scored)
+        self._clock_scale = self.time_unit / longest  # the paper scales the cell's input to [0, 1]
+        self._lowest_log_rate = math.log(self.time_unit / options.max_lag) if options.max_lag else -math.inf
+        self.mask = torch.from_numpy(options.inputs).to(self.device)
+
+        prior = np.full(options.known.shape, np.nan) if options.prior is None else options.prior
+        self.posterior = EdgePosterior(np.nan_to_num(prior, nan=SPARSE_PRIOR), options.known)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(options.seed)
+            self.module = MessagePassingTPP(events.num_types, options.hidden_size, "paper")
+        self._start_from_rates(events)
+        self._everything = nn.ModuleList([self.module, self.posterior]).to(self.device)
+
+        log_rate = self.module.network.log_rate
+        groups = [
+            {"params": [weight for weight in self.module.parameters() if weight is not log_rate]},
+            {"params": [log_rate, self.posterior.logit]},
+        ]
+        self._optimizer = torch.optim.Adam(groups, fused=True)
+        self._generator = torch.Generator(self.device).manual_seed(options.seed)
+
+    @torch.no_grad()
+    def _start_from_rates(self, events: Events) -> None:
+        rates = (events.scored_counts + 0.5) * self.time_unit / events.observed_time
+        self.module.log_base.copy_(torch.from_numpy(np.log(rates)))
+        gaps = inner_gaps(events.times, events.offsets)
+        timescale = GAPS_PER_TIMESCALE * np.median(gaps[gaps > 0]) if gaps.any() else self.time_unit
+        self.module.network.log_rate.fill_(max(math.log(self.time_unit / timescale), self._lowest_log_rate))
+
+    def weights(self) -> ops.PaperWeights:
+        weights = self.module.network.weights()
+        assert isinstance(weights, ops.PaperWeights)
+        return weights._replace(self_input=weights.self_input * self._clock_scale)
+
+    def log_likelihood(self, pieces: Pieces, graph: Tensor) -> Tensor:
+        """Of all the pieces together, in `time_unit`."""
+        weights, log_base = self.weights(), self.module.log_base
+        state = empty_state(pieces.clock, len(log_base), self.options.hidden_size)
+        return ops.log_likelihood(
+            pieces.steps, weights, graph, None, log_base, state, self.mask, self.options.backend
+        ).sum()
+
+    def step(self, batch: Pieces, batches_per_epoch: int, events_per_epoch: int, pace: float = 1.0) -> Tensor:
+        """Lines 4 to 8 of Algorithm 1, at `pace` times the learning rates. Returns the estimated ELBO per event."""
+        self._optimizer.zero_grad()
+        logit, samples = self.posterior.logit, self.options.samples
+        noise = torch.rand(samples, *logit.shape, generator=self._generator, device=self.device)
+        elbo = logit.new_zeros(())
+        for uniform in noise:  # one pass per sample keeps the graph shared by the batch, and memory as for one
+            log_likelihood = self.log_likelihood(batch, self.posterior.sample(uniform))
+            share = (batches_per_epoch * log_likelihood - self.posterior.divergence()) / (samples * events_per_epoch)
+            share.neg().backward()
+            elbo += share.detach()
+        # One long gap can give a gradient that would fill Adam's second moments for thousands of steps.
+        nn.utils.clip_grad_norm_(self._everything.parameters(), 10.0, foreach=True)
+        for group, rate in zip(self._optimizer.param_groups, (NETWORK_RATE, LOG_SCALE_RATE), strict=True):
+            group["lr"] = rate * pace
+        self._optimizer.step()
+        with torch.no_grad():
+            self.module.network.log_rate.clamp_(min=self._lowest_log_rate)
+        return elbo
+
+    def snapshot(self) -> dict[str, Any]:
+        """A copy of all that later steps depend on."""
+        moments = self._optimizer.state_dict()["state"]
+        return copy.deepcopy(
+            {
+                "parameters": dict(self._everything.state_dict()),
+                "moments": {str(index): values for index, values in moments.items()},
+                "generator": self._generator.get_state(),
+            }
+        )
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self._everything.load_state_dict(snapshot["parameters"])
+        moments = {int(index): values for index, values in copy.deepcopy(snapshot["moments"]).items()}
+        self._optimizer.load_state_dict({**self._optimizer.state_dict(), "state": moments})
+        self._generator.set_state(snapshot["generator"])
+
+
+def empty_state(clock: Tensor, types: int, hidden_size: int) -> ops.State:
+    hidden = torch.zeros((), device=clock.device).expand(len(clock), types, hidden_size)
+    return ops.State(hidden, torch.zeros_like(clock), clock)

@@ -1,0 +1,93 @@
+"""What training returns, whatever the variant: all that scoring, forecasting, storage and the report need."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from tppnri.errors import FitError, Notice
+from tppnri.inference.options import UNKNOWN
+from tppnri.ops import DefaultWeights, PaperWeights
+
+INFERRED, PINNED, TOO_FEW_EVENTS = "inferred", "pinned", "too_few_events"
+STATUSES = (INFERRED, PINNED, TOO_FEW_EVENTS)
+MEASURES = ("probability", "strength", "strength_low", "strength_high", "delay")
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A trained model. Tensors are float32, on the CPU and in `time_unit`; the rest is in the user's time unit."""
+
+    # The op's arguments, for the graph that scoring and forecasting use.
+    weights: PaperWeights | DefaultWeights
+    message_weight: Tensor  # [source, target]
+    update_gate: Tensor  # [source, target]
+    log_base: Tensor  # [types], for any sequence without one of its own
+    time_unit: float  # the op sees gaps divided by this
+    inputs: np.ndarray  # [types] bool: never scored or integrated
+
+    pairs: pd.DataFrame  # as `pair_table` builds it
+    base_rate: np.ndarray  # [types]; NaN for inputs
+    self_strength: np.ndarray  # [types]
+    log_likelihood: float  # per scored validation event, before those events were trained on
+    curve: Sequence[dict[str, float]] = ()  # rows of "step", "objective" and, where measured, "validation"
+    notices: Sequence[Notice] = ()
+
+    sequence_labels: Sequence[str] = ()
+    sequence_log_base: Tensor | None = None  # [len(sequence_labels), types]
+
+    def __post_init__(self) -> None:
+        tensors = [*self.weights, self.message_weight, self.update_gate, self.log_base, self.sequence_log_base]
+        finite = all(tensor is None or torch.isfinite(tensor).all() for tensor in tensors)
+        if not (finite and np.isfinite(self.log_likelihood) and self.pairs["probability"].notna().all()):
+            raise FitError("Training diverged, so there is no result. Try another seed.")
+
+    @property
+    def variant(self) -> str:
+        return "paper" if isinstance(self.weights, PaperWeights) else "default"
+
+    def log_base_of(self, sequence_labels: Sequence[str]) -> Tensor:
+        """[sequences, types]: each sequence's own log base rates, or the shared ones if it was not in the fit."""
+        if self.sequence_log_base is None or not self.sequence_labels:
+            return self.log_base.expand(len(sequence_labels), -1)
+        rows = torch.tensor([self._sequence_rows.get(label, -1) for label in sequence_labels], dtype=torch.int64)
+        return torch.where(rows[:, None] < 0, self.log_base, self.sequence_log_base[rows])
+
+    @cached_property
+    def _sequence_rows(self) -> dict[str, int]:
+        """Of sequences with one label, the first counts."""
+        return {label: row for row, label in reversed(list(enumerate(self.sequence_labels)))}
+
+
+def pair_table(
+    measures: dict[str, np.ndarray],
+    selected: np.ndarray,
+    credibility: np.ndarray,
+    known: np.ndarray,
+    too_few_events: np.ndarray,
+) -> pd.DataFrame:
+    """One row per pair of different types, by falling `credibility`, from [source, target] matrices.
+
+    `measures` has the keys in MEASURES. Pinned pairs get their known probability and selection, and go to the top
+    or the bottom. The table's source and target are indices.
+    """
+    pinned = known != UNKNOWN
+    measures = {**measures, "probability": np.where(pinned, known, measures["probability"])}
+    credibility = np.where(pinned, np.where(known == 1, np.inf, -np.inf), credibility)
+    source, target = np.nonzero(~np.eye(len(known), dtype=bool))
+    order = np.argsort(-credibility[source, target], kind="stable")
+    pair = source[order], target[order]
+    status = np.select([pinned[pair], too_few_events[pair]], [STATUSES.index(PINNED), STATUSES.index(TOO_FEW_EVENTS)])
+    return pd.DataFrame(
+        {
+            "source": pair[0],
+            "target": pair[1],
+            **{name: measures[name][pair].astype(float) for name in MEASURES},
+            "selected": np.where(pinned, known == 1, selected)[pair],
+            "status": pd.Categorical.from_codes(status, pd.Index(STATUSES)),
+        }
+    )

@@ -1,0 +1,136 @@
+"""Checks the parameters of `TPPNRI`, and turns their labels into indices."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from tppnri.errors import InputError, Notice
+from tppnri.events.wording import show_labels
+from tppnri.inference.options import UNKNOWN, FitOptions
+from tppnri.readers import read_known, read_pairs, read_prior
+from tppnri.readers.labels import as_text
+
+PAPER_ONLY = ("hidden_size", "batch_size", "samples")
+
+
+def require_whole(name: str, value: Any, least: int = 1) -> None:
+    if not (isinstance(value, Integral) and least <= int(value) < 2**63):
+        raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}.")
+
+
+def require_positive(name: str, value: Any) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise InputError(f"{name} must be a positive length of time, not {value!r}.")
+
+
+def find_types(names: Any, labels: Sequence[str], role: str) -> list[int]:
+    """The indices of one label, or of several."""
+    places = {label: place for place, label in enumerate(labels)}
+    names = _as_labels(names)
+    if unknown := [name for name in names if name not in places]:
+        raise InputError(f"There is no type {show_labels(unknown)} to {role}. The types are {show_labels(labels, 10)}.")
+    return [places[name] for name in names]
+
+
+def self_contained(parameters: Mapping[str, Any], labels: Sequence[str]) -> dict[str, Any]:
+    """The checked parameters, with the contents of every file and table as plain lists and arrays."""
+    settings = dict(parameters)
+    require_whole("seed", settings["seed"], least=0)
+    for name in ("epochs", *PAPER_ONLY):
+        if settings[name] is not None:
+            require_whole(name, settings[name])
+            if name in PAPER_ONLY and settings["variant"] != "paper":
+                raise InputError(f"{name} belongs to the paper variant. Leave it out, or choose that variant.")
+    if settings["max_lag"] is not None:
+        require_positive("max_lag", settings["max_lag"])
+    settings["inputs"] = _as_labels(settings["inputs"])
+    settings["prior"] = _read_prior(settings["prior"], labels)
+    if settings["known"] is not None:
+        settings["known"] = _read_known(settings["known"])
+    graph = settings["graph"]
+    if graph is not None and not (isinstance(graph, str) and graph == "full"):
+        pairs = graph if isinstance(graph, list | tuple | set) else read_pairs(graph)
+        settings["graph"] = sorted([as_text(source), as_text(target)] for source, target in pairs)
+    return settings
+
+
+def to_options(settings: Mapping[str, Any], labels: Sequence[str]) -> tuple[FitOptions, list[Notice]]:
+    """From the result of `self_contained`."""
+    size, notices = len(labels), list[Notice]()
+    inputs = np.isin(np.arange(size), find_types(settings["inputs"], labels, "take as an input"))
+    if inputs.all():
+        raise InputError("Every type is an input, so there is nothing to model. Leave at least one out of the inputs.")
+
+    known, prior = np.full((size, size), UNKNOWN, np.int8), None
+    if settings["prior"] is not None:
+        prior = np.broadcast_to(settings["prior"], known.shape).astype(float)
+        certain = np.isin(prior, (0, 1))
+        known[certain], prior[certain] = prior[certain], np.nan
+    if settings["graph"] is not None:
+        known[:] = settings["graph"] == "full"
+        known[:, inputs] = 0
+        if settings["graph"] != "full":
+            notices += _pin(known, [(*pair, True) for pair in settings["graph"]], labels)
+    notices += _pin(known, settings["known"] or [], labels)
+    np.fill_diagonal(known, UNKNOWN)
+    if (conflicts := np.argwhere((known == 1) & inputs)).size:
+        source, target = (labels[index] for index in conflicts[0])
+        raise InputError(f"{source!r} -> {target!r} is pinned as an edge, but nothing drives an input. Drop either.")
+    known[inputs & ~np.eye(size, dtype=bool)] = 0
+
+    passed_on = ("max_lag", "epochs", "seed", "backend", *PAPER_ONLY)
+    given = {name: settings[name] for name in passed_on if settings[name] is not None}
+    given = {name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()}
+    return FitOptions(known, inputs, prior, **given), notices
+
+
+def _as_labels(names: Any) -> list[str]:
+    if names is None:
+        return []
+    several = isinstance(names, Iterable) and not isinstance(names, str)
+    return [as_text(name) for name in (names if several else [names])]
+
+
+def _read_prior(prior: Any, labels: Sequence[str]) -> float | np.ndarray | None:
+    if prior is None:
+        return None
+    if isinstance(prior, Real):
+        if not 0 < float(prior) < 1:
+            raise InputError(f"The prior is the probability of an edge, and must lie between 0 and 1, not {prior}.")
+        return float(prior)
+    if not (isinstance(prior, list) or hasattr(prior, "dtype")):
+        return np.asarray(read_prior(prior, labels, np.nan))
+    matrix = np.array(prior, dtype=float)
+    if matrix.shape != (len(labels), len(labels)) or ((matrix < 0) | (matrix > 1)).any():
+        raise InputError(
+            f"A prior matrix must be [{len(labels)}, {len(labels)}], source first in the order of the labels, and "
+            f"hold probabilities; this one has shape {list(matrix.shape)}."
+        )
+    return matrix
+
+
+def _read_known(known: Any) -> list[list[Any]]:
+    if not isinstance(known, list | tuple):
+        stated = known if isinstance(known, Mapping) else read_known(known)
+        known = [(*pair, value) for pair, value in stated.items()]
+    if any(len(row) != 3 or row[2] not in (0, 1) for row in known):
+        raise InputError("Each known pair needs a source, a target, and 1 for an edge or 0 for none.")
+    return sorted([as_text(source), as_text(target), bool(value)] for source, target, value in known)
+
+
+def _pin(known: np.ndarray, rows: Sequence[Sequence[Any]], labels: Sequence[str]) -> list[Notice]:
+    """Writes rows of source, target and value into `known`."""
+    places = {label: place for place, label in enumerate(labels)}
+    usable = [row for row in rows if row[0] in places and row[1] in places]
+    for source, target, value in usable:
+        known[places[source], places[target]] = value
+    if len(usable) == len(rows):
+        return []
+    absent = show_labels(sorted({label for row in rows for label in row[:2]} - places.keys()))
+    if not usable:
+        raise InputError(f"No pinned pair joins two types that occur: there is no {absent}. Use the events' labels.")
+    message = f"{len(rows) - len(usable):,} pinned pairs were left out, as they name types that never occur: {absent}."
+    return [Notice("unknown_pinned_labels", message)]

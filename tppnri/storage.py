@@ -1,0 +1,66 @@
+"""A fitted model as one file."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tppnri import archive
+from tppnri.errors import InputError, Notice
+from tppnri.inference.result import STATUSES, Fit
+from tppnri.ops import DefaultWeights, PaperWeights, Weights
+
+KIND, FORMAT_VERSION = "tppnri model", 1
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """A `Fit`, with what it takes to speak of it in the user's terms."""
+
+    fit: Fit
+    labels: tuple[str, ...]
+    counts: np.ndarray  # [types] events
+    tick: float
+    reading: dict[str, Any]  # how the events were read
+    settings: dict[str, Any]  # the parameters of TPPNRI, with the contents of files in place of their paths
+    summary: dict[str, Any]
+
+
+def save(record: Record, path: Path) -> None:
+    fit = {field.name: getattr(record.fit, field.name) for field in fields(Fit)}
+    pairs = record.fit.pairs.assign(status=pd.Index(STATUSES).get_indexer(record.fit.pairs["status"]).astype(np.int8))
+    fit |= {"weights": _pack_weights(record.fit.weights), "pairs": {name: pairs[name].to_numpy() for name in pairs}}
+    archive.write(path, {**vars(record), "fit": fit}, KIND, FORMAT_VERSION)
+
+
+def load(path: Path) -> Record:
+    content = archive.read(path, KIND, FORMAT_VERSION)
+    try:
+        fit = content["fit"]
+        fit["pairs"]["status"] = pd.Categorical.from_codes(fit["pairs"]["status"], pd.Index(STATUSES))
+        fit |= {
+            "weights": _unpack_weights(fit["weights"]),
+            "pairs": pd.DataFrame(fit["pairs"]),
+            "notices": [Notice(*notice) for notice in fit["notices"]],
+        }
+        return Record(**{**content, "fit": Fit(**fit), "labels": tuple(content["labels"])})
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{path} does not hold the parts of a model ({error}). Fit again.") from error
+
+
+def _pack_weights(weights: Weights) -> dict[str, Any]:
+    """Most pairs of the default variant have no response, and take no room."""
+    if isinstance(weights, PaperWeights):
+        return weights._asdict()
+    responding = weights.response.any(-1)
+    return {**weights._asdict(), "response": weights.response[responding], "responding_pairs": responding.nonzero()}
+
+
+def _unpack_weights(packed: dict[str, Any]) -> Weights:
+    if "responding_pairs" not in packed:
+        return PaperWeights(**packed)
+    response = packed["common"].new_zeros(len(packed["common"]), *packed["common"].shape)
+    response[packed["responding_pairs"].unbind(1)] = packed["response"]
+    return DefaultWeights(packed["rate"], response, packed["common"])

@@ -1,0 +1,115 @@
+"""Takes events and parameters through a variant's training to a `Record`."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+from tqdm.auto import tqdm
+
+from tppnri import archive, ops
+from tppnri.errors import InputError
+from tppnri.events import Events
+from tppnri.inference.checkpoint import Checkpoint
+from tppnri.inference.options import FitOptions, Progress
+from tppnri.inference.paper import fit_paper
+from tppnri.inference.result import Fit
+from tppnri.settings import self_contained, to_options
+from tppnri.storage import Record
+
+VARIANTS: dict[str, Callable[[Events, Events, Events, FitOptions, Progress], Fit]] = {"paper": fit_paper}
+DEFAULT_VARIANT = "paper"
+
+
+def train(
+    events: Events, validation: Events | float, parameters: Mapping[str, Any], checkpoint: Path | None, resume: bool
+) -> Record:
+    """`validation` is the share of `events` to hold out, or further events."""
+    started = time.perf_counter()
+    if parameters["variant"] not in VARIANTS:
+        raise InputError(f"There is no variant {parameters['variant']!r}. Choose {' or '.join(VARIANTS)}.")
+    if events.num_types < 2:
+        raise InputError("These events have a single type, and a graph needs at least two. Choose another type column.")
+    if not events.observed_time > 0:
+        raise InputError("No time was observed: every window is empty. Check the time column, or give a start and end.")
+    settings = self_contained(parameters, events.labels)
+    options, notices = to_options(settings, events.labels)
+    device = _device(options.backend, torch.device(events.device))
+    backend = ops.resolve_backend(options.backend, device, torch.float32, options.hidden_size)
+
+    parts = _split(events, validation, options.seed)
+    scored = [int(part.scored_counts[~options.inputs].sum()) for part in parts]
+    if not (scored[0] and scored[1]):
+        raise InputError(
+            f"No scored event is left to {'validate' if scored[0] else 'train'} on. Give more events, or fewer inputs."
+        )
+    if checkpoint:
+        decisive = {**settings, "verbose": None, "parts": [_contents(part) for part in parts[:2]]}
+        options = replace(options, checkpoint=Checkpoint(checkpoint, archive.fingerprint(decisive), resume))
+    with _progress_bar(settings["verbose"]) as progress:
+        training, held_out, everything = (part.to(device) for part in parts)
+        fit = VARIANTS[settings["variant"]](training, held_out, everything, options, progress)
+
+    summary = {
+        "events": events.num_events,
+        "scored_events": int(events.scored_counts[~options.inputs].sum()),
+        "types": events.num_types,
+        "sequences": len(events),
+        "observed_time": events.observed_time,
+        "variant": fit.variant,
+        "backend": backend,
+        "threads": torch.get_num_threads(),
+        "seed": options.seed,
+        "selected_edges": int(fit.pairs["selected"].sum()),
+        "log_likelihood": float(fit.log_likelihood),
+        "validation": {"events": scored[1], "held_out": _how_held_out(events, validation, parts[0])},
+        "warnings": [notice._asdict() for notice in (*events.notices, *notices, *fit.notices)],
+        "reading": events.reading,
+        "version": version("tppnri"),
+        "fit_seconds": time.perf_counter() - started,
+    }
+    return Record(fit, events.labels, events.counts, events.tick, events.reading, settings, summary)
+
+
+def _device(backend: str, events_device: torch.device) -> torch.device:
+    """A GPU if the backend needs one, or if the choice is open and a fused kernel runs there."""
+    if events_device.type != "cpu" or backend in ("cpu", "reference") or not torch.cuda.is_available():
+        return events_device
+    return torch.device("cpu" if ops.resolve_backend(backend, "cuda") == "reference" else "cuda")
+
+
+def _split(events: Events, validation: Events | float, seed: int) -> tuple[Events, Events, Events]:
+    """The training events, the validation events, and all of them."""
+    if not isinstance(validation, Events):
+        return *events.split(validation, seed), events
+    validation = validation.relabel(events.labels)
+    return events, validation, Events.collate([events, validation])
+
+
+def _how_held_out(events: Events, validation: Events | float, training: Events) -> str:
+    if isinstance(validation, Events):
+        return "separate events"
+    share = f"{validation:.0%} of the"
+    return f"{share} sequences" if len(training) < len(events) else f"the last {share} time"
+
+
+def _contents(events: Events) -> list[Any]:
+    return [events.times, events.types, events.scored, events.offsets, events.windows, events.labels, events.tick]
+
+
+@contextmanager
+def _progress_bar(shown: bool) -> Iterator[Progress]:
+    layout = "{percentage:3.0f}% |{bar:30}| {elapsed} {desc}"
+    interval = 0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 10  # a log keeps every redraw
+    with tqdm(total=1.0, bar_format=layout, disable=not shown, leave=False, mininterval=interval, miniters=0) as bar:
+
+        def progress(done: float, stage: str) -> None:
+            bar.set_description_str(stage, refresh=False)
+            bar.update(min(max(done, bar.n), 1.0) - bar.n)
+
+        yield progress
