@@ -2,6 +2,7 @@
 
 from tppnri.ops.api import compensators, leave_out, log_likelihood, run, sample, trace
 from tppnri.ops.backends import BACKENDS, resolve_backend
+from tppnri.ops.check import BackendCheck, check_backend, check_backends
 from tppnri.ops.segments import sum_by_sequence
 from tppnri.ops.types import (
     Compensators,
@@ -17,6 +18,7 @@ from tppnri.ops.types import (
 
 __all__ = [
     "BACKENDS",
+    "BackendCheck",
     "Compensators",
     "DefaultWeights",
     "LeftOut",
@@ -26,6 +28,8 @@ __all__ = [
     "Terms",
     "Trace",
     "Weights",
+    "check_backend",
+    "check_backends",
     "compensators",
     "leave_out",
     "log_likelihood",

@@ -7,15 +7,16 @@
 """
 
 import math
-from types import ModuleType
 
 import torch
 from torch import Tensor
 
 from tppnri.errors import InputError
+from tppnri.ops import fused
 from tppnri.ops.arguments import checked_process, checked_state, checked_steps
-from tppnri.ops.backends import implementation
-from tppnri.ops.types import Compensators, LeftOut, Process, Sample, State, Terms, Trace, Weights
+from tppnri.ops.backends import backend_for, forward_only
+from tppnri.ops.reference import backend as reference
+from tppnri.ops.types import MAX_DURATION, Compensators, LeftOut, Process, Sample, State, Terms, Trace, Weights
 from tppnri.steps import Steps
 
 
@@ -27,12 +28,11 @@ def _prepare(
     log_base: Tensor,
     state: State | None,
     mask: Tensor | None,
-    backend: str,
-) -> tuple[ModuleType, tuple[Steps, Process, State]]:
+) -> tuple[Steps, Process, State]:
     steps = checked_steps(steps, weights.rate.device)
     sequences = len(steps.offsets) - 1
     process = checked_process(sequences, weights, message_weight, update_gate, log_base, mask)
-    return implementation(backend, process.weights.rate), (steps, process, checked_state(sequences, process, state))
+    return steps, process, checked_state(sequences, process, state)
 
 
 def _full_precision(weights: Weights) -> torch.autocast:
@@ -50,9 +50,11 @@ def run(
     backend: str = "auto",
 ) -> Terms:
     """Each step's log-intensity and integral, and the final state. Differentiable in everything but times."""
-    module, arguments = _prepare(steps, weights, message_weight, update_gate, log_base, state, mask, backend)
+    arguments = _prepare(steps, weights, message_weight, update_gate, log_base, state, mask)
+    if (backend := backend_for(backend, weights.rate)) != "reference":
+        return fused.run(backend, *arguments)
     with _full_precision(weights):
-        return module.run(*arguments)
+        return reference.run(*arguments)
 
 
 def log_likelihood(
@@ -66,9 +68,11 @@ def log_likelihood(
     backend: str = "auto",
 ) -> Tensor:
     """The terms of `run`, summed to one value per sequence. The fastest way to train on their sum or mean."""
-    module, arguments = _prepare(steps, weights, message_weight, update_gate, log_base, state, mask, backend)
+    arguments = _prepare(steps, weights, message_weight, update_gate, log_base, state, mask)
+    if (backend := backend_for(backend, weights.rate)) != "reference":
+        return fused.log_likelihood(backend, *arguments)
     with _full_precision(weights):
-        return module.log_likelihood(*arguments)
+        return reference.log_likelihood(*arguments)
 
 
 @torch.no_grad()
@@ -85,9 +89,9 @@ def trace(
     hidden: bool = False,
 ) -> Trace:
     """Every type's log-intensity and integral at every step, and the hidden states if asked for."""
-    module, arguments = _prepare(steps, weights, message_weight, update_gate, log_base, state, mask, backend)
+    arguments = _prepare(steps, weights, message_weight, update_gate, log_base, state, mask)
     with _full_precision(weights):
-        return module.trace(*arguments, hidden)
+        return forward_only(backend, weights.rate).trace(*arguments, hidden)
 
 
 @torch.no_grad()
@@ -102,9 +106,9 @@ def compensators(
     backend: str = "auto",
 ) -> Compensators:
     """What time rescaling needs, without the steps-by-types table of `trace`."""
-    module, arguments = _prepare(steps, weights, message_weight, update_gate, log_base, state, mask, backend)
+    arguments = _prepare(steps, weights, message_weight, update_gate, log_base, state, mask)
     with _full_precision(weights):
-        return module.compensators(*arguments)
+        return forward_only(backend, weights.rate).compensators(*arguments)
 
 
 @torch.no_grad()
@@ -123,14 +127,14 @@ def leave_out(
     max_lag: float = math.inf,
 ) -> LeftOut:
     """For each step in `events`, what not applying it would change in the next `horizon` steps, up to `max_lag`."""
-    module, arguments = _prepare(steps, weights, message_weight, update_gate, log_base, state, mask, backend)
+    arguments = _prepare(steps, weights, message_weight, update_gate, log_base, state, mask)
     events = events.to(weights.rate.device, torch.int64)
     if events.dim() != 1 or ((events < 0) | (events >= len(steps.dt))).any():
         raise InputError(f"events must list step numbers from 0 to {len(steps.dt) - 1}.")
     if horizon < 0 or not max_lag >= 0:
         raise InputError("horizon and max_lag must be at least 0.")
     with _full_precision(weights):
-        return module.leave_out(*arguments, events, horizon, max_lag)
+        return forward_only(backend, weights.rate).leave_out(*arguments, events, horizon, max_lag)
 
 
 @torch.no_grad()
@@ -149,11 +153,11 @@ def sample(
 ) -> Sample:
     """Draws one sequence per entry of `duration`, exactly, until it has lasted that long or has `max_events`."""
     duration = duration.to(weights.rate.device, torch.float64)
-    if duration.dim() != 1 or not (duration.isfinite() & (duration >= 0)).all():
-        raise InputError("duration must hold one finite length of time, at least 0, per sequence.")
+    if duration.dim() != 1 or not ((duration >= 0) & (duration <= MAX_DURATION)).all():
+        raise InputError(f"duration must hold one length of time per sequence, from 0 to {MAX_DURATION:g}.")
     if max_events < 1:
         raise InputError("max_events must be at least 1.")
     process = checked_process(len(duration), weights, message_weight, update_gate, log_base, mask)
     state = checked_state(len(duration), process, state)
     with _full_precision(weights):
-        return implementation(backend, process.weights.rate).sample(process, state, duration, max_events, seed % 2**63)
+        return forward_only(backend, weights.rate).sample(process, state, duration, max_events, seed % 2**63)

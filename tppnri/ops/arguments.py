@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from tppnri.errors import InputError
-from tppnri.ops.types import DefaultWeights, Process, State, Weights
+from tppnri.ops.types import MAX_DURATION, DefaultWeights, Process, State, Weights
 from tppnri.steps import Steps
 
 
@@ -40,6 +40,17 @@ def checked_steps(steps: Steps, device: torch.device) -> Steps:
         _conform("applied", steps.applied, torch.int32, device, per_step),
         _conform("offsets", steps.offsets, torch.int64, device, per_sequence),
     )
+
+
+def check_contents(steps: Steps, types: int) -> None:
+    """Reads the steps on the host, so backends call it where that stalls neither a GPU nor the compiler."""
+    dt, _, scored, applied, offsets = (field.numpy(force=True) for field in steps)
+    if offsets[0] != 0 or offsets[-1] != len(dt) or (offsets[1:] < offsets[:-1]).any():
+        raise InputError(f"offsets must rise from 0 to the number of steps, {len(dt)}.")
+    if not (dt.min(initial=0) >= 0 and dt.max(initial=0) <= MAX_DURATION):
+        raise InputError(f"Every dt must be a number from 0 to {MAX_DURATION:g}. Sort the times, or change their unit.")
+    if (highest := max(scored.max(initial=0), applied.max(initial=0))) >= types:
+        raise InputError(f"A step has type {highest}, but the weights know only types 0 to {types - 1}.")
 
 
 def checked_process(
@@ -90,3 +101,23 @@ def checked_state(sequences: int, process: Process, state: State | None) -> Stat
         _conform("state.elapsed", state.elapsed, torch.float64, rate.device, (sequences,)),
         _conform("state.clock", state.clock, torch.float64, rate.device, (sequences,)),
     )
+
+
+def check_layout(steps: Steps, process: Process, state: State, device_type: str) -> None:
+    """The last guard before addresses reach a kernel, since the `torch.ops.tppnri` ops can be called directly."""
+    sequences, types, size = state.hidden.shape
+    count, real = steps.dt.shape[:1], torch.float32
+    shapes = weight_shapes(type(process.weights), types, size)
+    expected = [
+        *zip(steps[:4], [count] * 4, (torch.float64, torch.bool, torch.int32, torch.int32), strict=True),
+        (steps.offsets, (sequences + 1,), torch.int64),
+        (process.mask, (types,), torch.bool),
+        (state.hidden, state.hidden.shape, real),
+        *((times, (sequences,), torch.float64) for times in state[1:]),
+        *((weight, shape, real) for weight, shape in zip(process.weights, shapes, strict=True)),
+    ]
+    for tensor, shape in zip(process[1:4], ((types, types), (types, types), (types,)), strict=True):
+        expected.append((tensor, (1 if len(tensor) == 1 else sequences, *shape), real))
+    device = state.hidden.device
+    if device.type != device_type or any((x.shape, x.dtype, x.device) != (*want, device) for x, *want in expected):
+        raise InputError("A tensor has the wrong shape, type or device for the kernel. Call it through tppnri.ops.")

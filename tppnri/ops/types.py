@@ -5,6 +5,8 @@ from typing import NamedTuple
 from torch import Tensor
 
 MAX_FUSED_HIDDEN_SIZE = 64
+MAX_DURATION = 1e30  # float32 must hold a gap
+NOT_FINITE = "The intensity is infinite or not a number, so no events can be drawn."
 
 
 class PaperWeights(NamedTuple):

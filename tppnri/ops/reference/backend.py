@@ -6,7 +6,7 @@ from torch import Tensor
 from tppnri.errors import FitError
 from tppnri.ops.reference.walk import Dynamics, Visit, Walk, select
 from tppnri.ops.segments import sum_by_sequence
-from tppnri.ops.types import Compensators, LeftOut, Process, Sample, State, Terms, Trace
+from tppnri.ops.types import NOT_FINITE, Compensators, LeftOut, Process, Sample, State, Terms, Trace
 from tppnri.steps import NO_TYPE, Steps
 
 # Thinning halves its window until it expects at most this many candidates.
@@ -104,8 +104,8 @@ def sample(process: Process, state: State, duration: Tensor, max_events: int, se
         current, remaining = select(state, running), (duration - now)[running]
         span = window[running].minimum(remaining)
         bound = dynamics.intensity_bound(running, current, span).sum(1).double()
-        if bound.isnan().any():
-            raise FitError("The intensity is not a number, so no events can be drawn.")
+        if (bound.isnan() | (span == 0)).any():
+            raise FitError(NOT_FINITE)
         too_wide = bound * span > CANDIDATES_PER_WINDOW
         for_wait, for_type = torch.rand(2, len(running), generator=generator, dtype=torch.float64, device=now.device)
         wait = -torch.log1p(-for_wait) / bound

@@ -6,7 +6,7 @@ from torch import Tensor
 
 LOG_RATE_CAP = 40.0
 LOG_RATE_FLOOR = -600.0
-PANEL_WIDTH = 2.0
+PANEL_WIDTH = 4.0
 PANEL_NODES = 8
 
 _NODES, _WEIGHTS = (torch.from_numpy(values) for values in np.polynomial.legendre.leggauss(PANEL_NODES))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from tppnri.ops.arguments import check_contents
 from tppnri.ops.reference.default import DefaultEquations
 from tppnri.ops.reference.paper import PaperEquations
 from tppnri.ops.types import PaperWeights, Process, State
@@ -72,6 +73,7 @@ class Walk:
     """Iterates over visits. Sequences go longest first, so those still running are always the first few."""
 
     def __init__(self, dynamics: Dynamics, steps: Steps, initial: State) -> None:
+        check_contents(steps, len(dynamics.process.mask))
         self.dynamics, self.steps = dynamics, steps
         lengths, self.order = steps.offsets.diff().sort(descending=True, stable=True)
         self.lengths: list[int] = lengths.tolist()

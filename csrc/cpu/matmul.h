@@ -1,0 +1,94 @@
+// Small matrix products on register tiles. Sizes are run-time values, so no hidden size is padded.
+#pragma once
+
+#include "vector.h"
+
+namespace tppnri {
+namespace {
+
+// A tile holds 5 rows of this many vectors: 20 of 32 registers with AVX-512, and 10 of 16 without.
+constexpr int kTileWidth = kLanes == 16 ? 4 : 2;
+
+template <int N>
+using Size = std::integral_constant<int, N>;
+
+// Covers 0..count with calls tile(first, Size<width>), avoiding a narrow last tile where it can.
+template <class Tile>
+TPPNRI_INLINE void for_column_tiles(int count, Tile&& tile) {
+  int first = 0;
+  if constexpr (kTileWidth == 4) {
+    for (; count - first >= 4 && count - first != 5; first += 4) tile(first, Size<4>{});
+    if (count - first >= 3) tile(first, Size<3>{}), first += 3;
+  }
+  for (; count - first >= 2; first += 2) tile(first, Size<2>{});
+  if (first < count) tile(first, Size<1>{});
+}
+
+// The same with heights of 5 and 4, which make up every count from 12 on.
+template <class Tile>
+TPPNRI_INLINE void for_row_tiles(int count, Tile&& tile) {
+  int first = 0;
+  for (; count - first >= 5 && (count - first >= 20 || (count - first) % 4); first += 5) tile(first, Size<5>{});
+  for (; count - first >= 4; first += 4) tile(first, Size<4>{});
+  for (; first < count; ++first) tile(first, Size<1>{});
+}
+
+// A matrix of scalars, stored so that the weights of neighbouring outputs lie side by side.
+class Weights {
+ public:
+  template <class At>
+  Weights(int outputs, int inputs, At&& at) : outputs(outputs), inputs(inputs), values(outputs * inputs) {
+    for (int k = 0; k < inputs; ++k) {
+      for (int o = 0; o < outputs; ++o) values[k * outputs + o] = at(o, k);
+    }
+  }
+
+  const int outputs, inputs;
+  std::vector<float> values;
+};
+
+// For each of Width vectors v and each output o: finish(v, o, start(v, o) + sum over k of w(o, k) x[v * stride + k]).
+template <int Width, class Start, class Finish>
+TPPNRI_INLINE void multiply(const Weights& w, const Vec* x, int stride, Start&& start, Finish&& finish) {
+  const int outputs = w.outputs, inputs = w.inputs;
+  for_row_tiles(outputs, [&](int first, auto height) TPPNRI_INLINED {
+    constexpr int kHeight = decltype(height)::value;
+    Vec sums[Width][kHeight];
+    TPPNRI_UNROLL
+    for (int i = 0; i < Width * kHeight; ++i) sums[i / kHeight][i % kHeight] = start(i / kHeight, first + i % kHeight);
+    const float* column = w.values.data() + first;
+    int k = 0;
+    do {
+      TPPNRI_UNROLL
+      for (int i = 0; i < Width * kHeight; ++i) {
+        sums[i % Width][i / Width] += column[i / Width] * x[i % Width * stride + k];
+      }
+      column += outputs;
+    } while (++k < inputs);
+    TPPNRI_UNROLL
+    for (int i = 0; i < Width * kHeight; ++i) finish(i / kHeight, first + i % kHeight, sums[i / kHeight][i % kHeight]);
+  });
+}
+
+// total[r * columns + c] += the sum over `count` (at least 1) items, `stride` apart, of left[r] * right[c].
+inline void add_outer_products(const Vec* left, int rows, const Vec* right, int columns, int count, int stride,
+                               Vec* total) {
+  for_row_tiles(rows, [&](int row, auto height) TPPNRI_INLINED {
+    for_column_tiles(columns, [&](int column, auto width) TPPNRI_INLINED {
+      constexpr int kHeight = decltype(height)::value, kWidth = decltype(width)::value;
+      Vec sums[kHeight * kWidth] = {};
+      const Vec *a = left + row, *b = right + column;
+      int remaining = count;
+      do {
+        TPPNRI_UNROLL
+        for (int i = 0; i < kHeight * kWidth; ++i) sums[i] += a[i / kWidth] * b[i % kWidth];
+        a += stride, b += stride;
+      } while (--remaining);
+      TPPNRI_UNROLL
+      for (int i = 0; i < kHeight * kWidth; ++i) total[(row + i / kWidth) * columns + column + i % kWidth] += sums[i];
+    });
+  });
+}
+
+}  // namespace
+}  // namespace tppnri

@@ -1,0 +1,97 @@
+// tppnri._cpu. It links no libtorch: tppnri/ops/cpu.py checks the tensors and passes their addresses.
+#include <pybind11/numpy.h>
+
+#include <string>
+
+#include "../binding.h"
+#include "kernels.h"
+
+namespace py = pybind11;
+
+namespace tppnri {
+namespace {
+
+// What this processor and its operating system can run, fastest first.
+std::vector<std::pair<std::string, const Kernels*>> runnable() {
+  std::vector<std::pair<std::string, const Kernels*>> found;
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+      found.emplace_back("avx512", &avx512_kernels);
+    }
+    found.emplace_back("avx2", &avx2_kernels);
+  }
+#endif
+  found.emplace_back("portable", &portable_kernels);
+  return found;
+}
+
+const Kernels& kernels(const std::string& instruction_set) {
+  for (const auto& [name, table] : runnable()) {
+    if (name == instruction_set) return *table;
+  }
+  throw std::invalid_argument("this processor cannot run " + instruction_set);
+}
+
+std::vector<std::string> instruction_sets() {
+  std::vector<std::string> names;
+  for (const auto& entry : runnable()) names.push_back(entry.first);
+  return names;
+}
+
+void forward(const std::string& instruction_set, int threads, const ProblemArgument& problem,
+             const std::array<uintptr_t, 10>& outputs) {
+  kernels(instruction_set).forward(make_problem(problem), make_outputs({outputs}), threads);
+}
+
+void backward(const std::string& instruction_set, int threads, const ProblemArgument& problem,
+              const std::array<uintptr_t, 5>& arrays, const ArrayArguments& gradients) {
+  kernels(instruction_set).backward(make_problem(problem), make_backward({arrays}, gradients), threads);
+}
+
+void leave_out(const std::string& instruction_set, int threads, const ProblemArgument& problem, int64_t count,
+               int64_t horizon, double max_lag, const std::array<uintptr_t, 5>& arrays) {
+  const Addresses<5> a{arrays};
+  const LeaveOut task{count, horizon, max_lag, a[0], a[1], a[2], a[3], a[4]};
+  kernels(instruction_set).leave_out(make_problem(problem), task, threads);
+}
+
+double multiply_adds(const std::string& instruction_set, int64_t rounds) {
+  return kernels(instruction_set).multiply_adds(rounds);
+}
+
+// Returns times, types and offsets.
+py::tuple sample(const std::string& instruction_set, int threads, const ProblemArgument& argument, int64_t max_events,
+                 uint64_t seed, const std::array<uintptr_t, 4>& arrays) {
+  const Addresses<4> a{arrays};
+  const Problem problem = make_problem(argument);
+  std::vector<Drawn> drawn(problem.sequences);
+  {
+    const py::gil_scoped_release release;
+    kernels(instruction_set).sample(problem, {a[0], max_events, seed, {a[1], a[2], a[3]}}, drawn.data(), threads);
+  }
+  py::array_t<int64_t> offsets(drawn.size() + 1);
+  int64_t* offset = offsets.mutable_data();
+  offset[0] = 0;
+  for (size_t s = 0; s < drawn.size(); ++s) offset[s + 1] = offset[s] + drawn[s].times.size();
+  py::array_t<double> times(offset[drawn.size()]);
+  py::array_t<int32_t> types(offset[drawn.size()]);
+  for (size_t s = 0; s < drawn.size(); ++s) {
+    std::copy(drawn[s].times.begin(), drawn[s].times.end(), times.mutable_data() + offset[s]);
+    std::copy(drawn[s].types.begin(), drawn[s].types.end(), types.mutable_data() + offset[s]);
+  }
+  return py::make_tuple(times, types, offsets);
+}
+
+}  // namespace
+}  // namespace tppnri
+
+PYBIND11_MODULE(_cpu, module) {
+  const py::call_guard<py::gil_scoped_release> without_gil;
+  module.def("instruction_sets", &tppnri::instruction_sets);
+  module.def("forward", &tppnri::forward, without_gil);
+  module.def("backward", &tppnri::backward, without_gil);
+  module.def("leave_out", &tppnri::leave_out, without_gil);
+  module.def("sample", &tppnri::sample);
+  module.def("multiply_adds", &tppnri::multiply_adds, without_gil);
+}
