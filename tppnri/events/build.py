@@ -78,16 +78,14 @@ class Builder:
         rules = self.rules
         if rules.tick is None:
             clock.check_precision(self.times, self.offsets, self.stored_as)
-        tick = clock.infer_tick(self.times, self.offsets) if rules.tick is None else float(rules.tick)
+        tick = clock.infer_tick(self.times, self.offsets, rules.dated) if rules.tick is None else float(rules.tick)
         span = "given" if rules.windows is not None or (rules.start is not None and rules.end is not None) else None
         span = span or rules.span or choose_span(self.times, self.offsets, tick)
         windows = self._windows(span)
         self._drop_late(windows)
-        scored = windows.contain(self.times, self.offsets)
         if tick and clock.finer_than(tick, self.times, self.offsets):
             windows = self._round_down(tick, windows)
-            scored = windows.contain(self.times, self.offsets)
-        if outside := int((~scored).sum()):
+        if outside := int((~windows.contain(self.times, self.offsets)).sum()):
             self._note(
                 "outside_windows", f"{outside:,} events outside the windows count as history and are not scored."
             )
@@ -98,7 +96,7 @@ class Builder:
             windows = self._skip_outages(windows, tick)
         if rules.duplicates == "merge":
             self._keep(~self._repeats())
-        scored = windows.contain(self.times, self.offsets)
+        scored = stated.contain(self.times, self.offsets)
         if span == "own" and rules.start is None:
             first = extremes(self.times, self.offsets)[0]
             scored &= self.times > np.repeat(first, np.diff(self.offsets))

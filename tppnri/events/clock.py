@@ -9,22 +9,22 @@ JITTER = 0.05  # how far, in ticks, a printed time may lie from its grid point
 ENOUGH = 10  # distinct times that rule out a coarse grid by chance
 
 
-def infer_tick(times: Array, offsets: Array) -> float:
+def infer_tick(times: Array, offsets: Array, dated: bool) -> float:
     """The spacing of the grid that tied times lie on: 0 without ties, or without a grid."""
     repeats = ~run_starts(times, offsets)
     if not repeats.any():
         return 0.0
     tied = np.unique(times[repeats])
-    if len(tied) >= ENOUGH and (tick := _grid(tied)):
+    if len(tied) >= ENOUGH and (tick := _grid(tied, dated)):
         # A few finer times must not hide the clock that wrote all the others.
         position = (times - tied[0]) / tick
         if np.mean(np.abs(position - np.rint(position)) < JITTER / 5) >= 0.9:
             return tick
-    return _grid(np.unique(times))
+    return _grid(np.unique(times), dated)
 
 
-def _grid(distinct: Array) -> float:
-    decimal = _decimal_grid(distinct)
+def _grid(distinct: Array, dated: bool) -> float:
+    decimal = _decimal_grid(distinct, 86400 if dated else 1)
     gaps = np.diff(distinct)
     if len(distinct) < ENOUGH or (decimal and gaps.min() * JITTER < decimal):
         return decimal
@@ -35,7 +35,8 @@ def _rounding(distinct: Array) -> float:
     return 4 * float(np.spacing(max(abs(distinct[0]), abs(distinct[-1]))))
 
 
-def _decimal_grid(distinct: Array) -> float:
+def _decimal_grid(distinct: Array, coarsest: int) -> float:
+    """With too few times to go by, the grid divides `coarsest`."""
     for digits in range(13):
         scale = 10**digits
         tolerance = _rounding(distinct) * scale
@@ -43,7 +44,7 @@ def _decimal_grid(distinct: Array) -> float:
             break
         if all(np.abs(part * scale - np.rint(part * scale)).max() <= tolerance for part in (distinct[:99], distinct)):
             units = np.rint(distinct * scale).astype(np.int64)
-            step = np.gcd.reduce(np.diff(units) if len(units) >= ENOUGH else np.append(units, scale))
+            step = np.gcd.reduce(np.diff(units) if len(units) >= ENOUGH else np.append(units, coarsest * scale))
             return int(step) / scale
     return 0.0
 

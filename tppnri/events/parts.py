@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from tppnri.events.wording import show_labels, show_time
 if TYPE_CHECKING:
     from tppnri.events.core import Events
 
+Columns = dict[str, Any]
 PER_EVENT = ("times", "types", "rows", "scored", "keys")
 FEW_SEQUENCES = 100
 
@@ -52,12 +53,13 @@ def concatenate(batch: Sequence[Events]) -> Events:
     if any(part.tick != batch[0].tick for part in batch):
         raise InputError("Events with different ticks cannot be collated. Build them with the same tick.")
     starts, ends, window_offsets = zip(*(part.windows for part in batch), strict=True)
+    columns: Columns = {name: np.concatenate([getattr(part, name) for part in batch]) for name in PER_EVENT}
     return replace(
         batch[0],
         offsets=_join_offsets([part.offsets for part in batch]),
         windows=Windows(np.concatenate(starts), np.concatenate(ends), _join_offsets(window_offsets)),
         sequence_labels=tuple(label for part in batch for label in part.sequence_labels),
-        **{name: np.concatenate([getattr(part, name) for part in batch]) for name in PER_EVENT},
+        **columns,
     )
 
 
@@ -149,13 +151,13 @@ def prepend(events: Events, earlier: Events) -> Events:
     stop = np.where(holds_history, search(earlier.times, earlier.offsets, matches * found, begins), stop)
     if (overlap := (last > opens) | ((last > begins) & ~holds_history)).any():
         bad = overlap.argmax()
+        until, start = (show_time(times[bad], events.dated) for times in (last, np.fmin(opens, begins)))
         raise InputError(
-            f"The history of sequence {events.sequence_labels[bad]!r} goes on until {show_time(last[bad], events.dated)}, "
-            f"past the start of the events that should follow it ({show_time(np.fmin(opens, begins)[bad], events.dated)}). "
-            "Give a history that ends earlier, or a later start."
+            f"The history of sequence {events.sequence_labels[bad]!r} goes on until {until}, past the start of the "
+            f"events that should follow it ({start}). Give a history that ends earlier, or a later start."
         )
     index, offsets = ranges(first, stop)
     at = np.repeat(events.offsets[:-1], np.diff(offsets))
     added = {name: getattr(earlier, name)[index] for name in PER_EVENT} | {"scored": False}
-    columns = {name: np.insert(getattr(events, name), at, values) for name, values in added.items()}
+    columns: Columns = {name: np.insert(getattr(events, name), at, values) for name, values in added.items()}
     return replace(events, offsets=events.offsets + offsets, **columns)

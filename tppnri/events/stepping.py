@@ -60,7 +60,7 @@ def lay_out(events: Events, seed: int) -> Timeline:
 def _event_steps(events: Events, seed: int) -> tuple[Array, Array, Array, Array, Array]:
     """All events of a tick are scored, each at a random point in it, before any is applied at its end."""
     starts = run_starts(events.times, events.offsets)
-    order = np.arange(events.num_events, dtype=np.int32 if events.num_events < 2**30 else np.int64)
+    order: Array = np.arange(events.num_events, dtype=np.int32 if events.num_events < 2**30 else np.int64)
     if not events.tick and starts.all():
         return events.times, order, events.scored, starts, events.offsets
     draws = scramble(events.keys, seed)

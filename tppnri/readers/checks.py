@@ -53,8 +53,8 @@ def column_notices(
         notices += _stacked_runs(table, times)
     elif fitting and span is None and 20 <= 0.9 * len(table) < len(sequence_labels) <= len(table):
         raise InputError(
-            f"The {len(table):,} rows of {table.title} fall into {len(sequence_labels):,} sequences, so hardly an event "
-            f"follows another. Choose another column with --sequence, or none.{_suggestion(table)}"
+            f"The {len(table):,} rows of {table.title} fall into {len(sequence_labels):,} sequences, so hardly an "
+            f"event follows another. Choose another column with --sequence, or none.{_suggestion(table)}"
         )
     return notices
 
@@ -69,9 +69,9 @@ def _stacked_runs(table: Table, times: Times) -> list[Notice]:
     if not usual or pile < 4 * usual:
         return []
     message = (
-        f"{pile:,} events share the earliest time, {show_time(earliest, times.dated)}, and at most {usual:,} any other, "
-        "as if separate runs had landed on one clock. Name the column that tells the runs apart with --sequence, "
-        f"or confirm that there is only one with --span shared.{_suggestion(table)}"
+        f"{pile:,} events share the earliest time, {show_time(earliest, times.dated)}, and at most {usual:,} any "
+        "other, as if separate runs had landed on one clock. Name the column that tells the runs apart with "
+        f"--sequence, or confirm that there is only one with --span shared.{_suggestion(table)}"
     )
     if pile >= 20 * usual and not times.dated:
         raise InputError(message)

@@ -126,7 +126,9 @@ class Wanted:
         top = max(range(len(rows)), key=lambda line: self.count_in(rows[line]))
         if not self.count_in(rows[top]):
             width = max(widths, key=lambda width: (widths[width], width))
-            top = next(line for line, row in enumerate(rows) if len(row) == width and not is_remark(row))
+            usual = [line for line, row in enumerate(rows) if len(row) == width and not is_remark(row)]
+            # A spreadsheet pads a title to the table's width.
+            top = next((line for line in usual if sum(map(bool, rows[line])) >= min(2, width - 1)), usual[0])
         header, first_row = [cell.strip().strip('"') for cell in rows[top]], top + 1
         if self.roles and not self.by_name:
             positions = [str(place) for place in range(len(header))]

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterator
 from itertools import islice
 
@@ -16,6 +17,7 @@ from tppnri.readers.columns import SAMPLE_ROWS, Layout, Loaded, Wanted, check_ro
 HEAD_BYTES = 1 << 20
 MAX_BYTES = 4 << 30  # of the wanted columns
 DELIMITERS = ",;\t| "
+QUOTED = r'"[^"]*"|["\']'
 NOT_UTF8 = "it is not UTF-8 text. Save it as 'CSV UTF-8', or give it the extension of its format."
 
 
@@ -51,6 +53,8 @@ def read_delimited(open_stream: Callable[[], pa.NativeFile], size: int, wanted: 
             check_rows(count := count + len(column))
             if held > MAX_BYTES:
                 raise too_large(f"{MAX_BYTES >> 30} GB in the columns that are used")
+    if delimiter != " ":
+        _check_quotes(open_stream, delimiter, layout.first_row, count + len(remarks))
     notices = [Notice("skipped_comments", f"Comment lines were skipped: {len(remarks):,}.")] if remarks else []
     columns = {role: pa.chunked_array(parts, pa.string()) for role, parts in chunks.items()}
     return Loaded(columns, layout.names, layout.sample(rows), layout.notices + notices, semicolons=delimiter == ";")
@@ -69,7 +73,7 @@ def _delimiter(lines: list[str], wanted: Wanted) -> str:
     named = dict.fromkeys(DELIMITERS, 0)
     for line in lines if wanted.by_name else ():
         for delimiter in DELIMITERS:
-            if delimiter != " " or not line.startswith("#") and not set(line) & set(",;\t|"):
+            if delimiter != " " or not (line.startswith("#") or set(line) & set(",;\t|")):
                 named[delimiter] = max(named[delimiter], wanted.count_in(_split(line, delimiter)))
         if max(named.values()) == len(wanted.required):
             break
@@ -77,11 +81,34 @@ def _delimiter(lines: list[str], wanted: Wanted) -> str:
         return max(named, key=named.__getitem__)
     sniffer = csv.Sniffer()
     sniffer.preferred = list("\t;|, ")  # commas and spaces also occur inside values
-    body = "".join(line[:2000].replace('"', "").replace("'", "") for line in lines if not is_remark([line]))
+    body = "".join(re.sub(QUOTED, "x", line[:2000]) for line in lines if not is_remark([line]))
     try:
         return sniffer.sniff(body[:20_000], DELIMITERS).delimiter
     except csv.Error:  # no separator occurs equally often in every line, as in a table aligned with spaces
-        return next((delimiter for delimiter in sniffer.preferred if delimiter in body.partition("\n")[0]), ",")
+        return next((delimiter for delimiter in ";|," if delimiter in body.partition("\n")[0]), " ")
+
+
+def _check_quotes(open_stream: Callable[[], pa.NativeFile], delimiter: str, first_row: int, rows: int) -> None:
+    """Arrow lets a stray quote swallow the rows after it, so fewer rows than lines call for a strict reading."""
+    lines, quoted, last = 0, False, b""
+    with open_stream() as stream:
+        while block := stream.read(HEAD_BYTES):
+            last = block[-1:]
+            lines += block.count(b"\n") or block.count(b"\r")
+            quoted = quoted or b'"' in block
+    if not quoted or lines + (last not in b"\r\n") <= first_row + rows:
+        return
+    with io.TextIOWrapper(open_stream(), encoding="latin-1", newline="") as text:
+        reader, done = csv.reader(islice(text, first_row, None), delimiter=delimiter, strict=True), 0
+        while True:
+            try:
+                next(reader)
+            except StopIteration:
+                return
+            except csv.Error:
+                if reader.line_num > done + 1:
+                    raise InputError(f"a quote in line {first_row + done + 1} is not closed. Mend that line.") from None
+            done = reader.line_num
 
 
 def _ragged(text: str, found: int, width: int) -> InputError:

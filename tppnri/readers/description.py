@@ -11,7 +11,7 @@ from tppnri.events.wording import show_duration, show_time
 TOP_TYPES = 10
 SPANS = {
     "shared": "shared: every sequence is observed over the whole file's span (else use --span own)",
-    "own": "own: each sequence is observed from its first event, which is history, to its last (else use --span shared)",
+    "own": "own: each sequence is observed from its first event (history) to its last (else use --span shared)",
     "given": "as given",
 }
 
@@ -55,7 +55,7 @@ def describe_text(events: Events, warnings: bool = True) -> str:
         "span": SPANS[facts["span"]],
         "observed": f"{show_duration(facts['observed_time'], dated)} in all; windows: {facts['windows']:,}",
         "tick": show_duration(facts["tick"], dated) if facts["tick"] else "none (continuous time)",
-        "coincident": f"{facts['coincident']:,} events ({facts['coincident'] / total:.1%}) share a time with another type",
+        "coincident": f"{facts['coincident']:,} events ({facts['coincident'] / total:.1%}) are tied with another type",
         "top types": ", ".join(f"{_printable(top['type'])} ({top['count']:,})" for top in facts["top_types"]),
     }
     shown = [*lines.items(), *(("warning", notice.message) for notice in events.notices if warnings)]

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
@@ -57,7 +58,7 @@ def _read_file(path: Path, wanted: Wanted) -> Loaded:
         raise InputError("it is empty. Check that the export worked.")
 
     def open_stream() -> pa.NativeFile:
-        return pa.input_stream(path.open("rb"), compression=compression)
+        return pa.input_stream(pa.OSFile(os.fsencode(path)), compression=compression)
 
     if suffix in (".parquet", ".pq"):
         return _read_parquet(path, wanted)
@@ -120,7 +121,7 @@ def _read_workbook(path: Path, wanted: Wanted) -> Loaded:
     try:
         with path.open("rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)
-        sheets = {name: workbook.get_sheet_by_name(name) for name in workbook.sheet_names}
+        sheets = {name: workbook.get_sheet_by_name(name, load_merged_cells=False) for name in workbook.sheet_names}
     except CalamineError as error:
         raise InputError(f"it is not a readable workbook ({error}). Save it again, or as CSV.") from None
     heads = {

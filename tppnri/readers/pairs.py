@@ -8,6 +8,7 @@ import numpy as np
 from tppnri.errors import InputError
 from tppnri.events.ragged import Array
 from tppnri.events.wording import show_labels
+from tppnri.readers.columns import fold
 from tppnri.readers.labels import as_label
 from tppnri.readers.table import Table, read_table
 
@@ -59,9 +60,12 @@ def read_prior(source: Any, labels: Sequence[str], default: float) -> Array:
     if hasattr(source, "index") and hasattr(source, "columns") and set(source.index) == set(source.columns):
         source = source.rename_axis(index="").reset_index()
     table = read_table(source)
-    if "target" in (name.lower() for name in table.names) and "target" not in labels:
-        table = read_table(source, {"source": "source", "target": "target", "value": ("probability", "prior")})
-        given = _once_each(table, "value", _pairs(table), _probabilities(table, "value").tolist())
+    columns = {fold(name): name for name in table.names}
+    if {"source", "target"} <= set(columns) and not {"source", "target"} <= set(labels):
+        if not (value := columns.get("probability", columns.get("prior"))):
+            raise InputError(f"The prior in {table.title} has no column named 'probability'. Add one.")
+        pairs = _pairs(table, columns["source"], columns["target"])
+        given = _once_each(table, value, pairs, _probabilities(table, value).tolist())
     else:
         first, *targets = table.names
         sources, given = table.texts(first), {}
@@ -72,8 +76,9 @@ def read_prior(source: Any, labels: Sequence[str], default: float) -> Array:
     unknown = sorted({label for pair in given for label in pair} - set(places))
     if unknown or not given:
         raise InputError(
-            f"The prior in {table.title} names {show_labels(unknown) or 'no pairs'}, but the types are {show_labels(labels)}. "
-            "Give a source,target,probability table of these types, or a matrix with them in its header and first column."
+            f"The prior in {table.title} names {show_labels(unknown) or 'no pairs'}, but the types are "
+            f"{show_labels(labels)}. Give a source,target,probability table of these types, or a matrix with them "
+            "in its header and first column."
         )
     prior = np.full((len(labels), len(labels)), float(default))
     for (one, other), probability in given.items():

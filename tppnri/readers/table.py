@@ -102,7 +102,7 @@ class Table:
         cure = (
             f"It does not fit the time format {time_format!r}. Mend such rows, or change --time-format."
             if time_format and "%" in time_format
-            else "A time must be a finite number, or a date with its year. Mend or remove such rows, or give --time-format."
+            else "A time must be a finite number, or a date with its year. Mend such rows, or give --time-format."
         )
         return self._parse(role, time_format, allow_empty, cure)
 

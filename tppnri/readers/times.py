@@ -124,7 +124,7 @@ def _parse_text(column: pa.ChunkedArray, time_format: str | None, semicolons: bo
         full = pc.replace_substring_regex(pc.replace_substring(text, ",", "."), r"^(\d+:\d+)$", r"\1:00")
         durations = pd.to_timedelta(full.to_pandas().where(_matches(text, CLOCK_TIME)), errors="coerce")
         times = Times(durations.dt.total_seconds().to_numpy(), False, CLOCK)
-    elif _matches(spread, r"\d[/:-]\d|\d\. ?\d\d?\. ?\d\d|[[:alpha:]]{3}.*\d{4}|\d.[[:alpha:]]{3}.\d").mean() >= 0.5:
+    elif _matches(spread, r"\d[/:T-]\d|\d\. ?\d\d?\. ?\d\d|[[:alpha:]]{3}.*\d{4}|\d.[[:alpha:]]{3}.\d").mean() >= 0.5:
         times = _parse_dates(text, time_format)
     else:
         times = _unless_dates(_parse_numbers(text, time_format, semicolons), time_format)
@@ -199,6 +199,7 @@ def _day_order(text: pa.Array, time_format: str | None) -> str | None:
 def _parse_dates(text: pa.Array, time_format: str | None) -> Times:
     zoned = _matches(text, r":\d\d([.,]\d+)? ?([AP]M )?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)\b")
     dates = _matches(text, rf"\d{{4}}|{NUMERIC_DATE}|\d.[[:alpha:]]{{3}}.\d\d\b")  # anything else lacks a year
+    dates &= ~_matches(text, r"^[+-]?\d*[.,]?\d*$")
     if zoned.any() and (local := dates & ~zoned).any():
         one, other = text[zoned.argmax()].as_py(), text[local.argmax()].as_py()
         raise InputError(
@@ -206,7 +207,9 @@ def _parse_dates(text: pa.Array, time_format: str | None) -> Times:
         )
     order = _day_order(text, time_format)
     values = np.full(len(text), np.nan)
-    remaining = pc.replace_substring_regex(text, r"(:\d\d),(\d)", r"\1.\2").to_pandas()[dates]
+    text = pc.replace_substring_regex(text, r"(:\d\d),(\d)", r"\1.\2")  # as Python's logging writes it
+    text = pc.replace_substring_regex(text, r"(/\d{4}):", r"\1 ")  # as web servers do
+    remaining = text.to_pandas()[dates]
     for _ in range(12):  # one column may mix a few spellings, such as times with and without seconds
         if remaining.empty:
             break
