@@ -85,6 +85,7 @@ struct Sampling {
   const double* duration;  // [S]
   int64_t max_events;
   uint64_t seed;
+  double tick;  // events are applied at the end of theirs; 0 for at once
   FinalState state;
 };
 

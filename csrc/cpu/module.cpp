@@ -62,13 +62,14 @@ double multiply_adds(const std::string& instruction_set, int64_t rounds) {
 
 // Returns times, types and offsets.
 py::tuple sample(const std::string& instruction_set, int threads, const ProblemArgument& argument, int64_t max_events,
-                 uint64_t seed, const std::array<uintptr_t, 4>& arrays) {
+                 uint64_t seed, double tick, const std::array<uintptr_t, 4>& arrays) {
   const Addresses<4> a{arrays};
   const Problem problem = make_problem(argument);
   std::vector<Drawn> drawn(problem.sequences);
   {
     const py::gil_scoped_release release;
-    kernels(instruction_set).sample(problem, {a[0], max_events, seed, {a[1], a[2], a[3]}}, drawn.data(), threads);
+    const Sampling task{a[0], max_events, seed, tick, {a[1], a[2], a[3]}};
+    kernels(instruction_set).sample(problem, task, drawn.data(), threads);
   }
   py::array_t<int64_t> offsets(drawn.size() + 1);
   int64_t* offset = offsets.mutable_data();

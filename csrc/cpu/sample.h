@@ -45,10 +45,17 @@ void sample_sequence(Variant& variant, int64_t sequence, const Sampling& task, V
     variant.bounds(hidden, time.elapsed, time.elapsed + span, rates);
     return double(variant.total(rates));
   };
+  size_t applied = 0;
+  const auto apply_drawn = [&] {
+    for (; applied < drawn.types.size(); ++applied, time.elapsed = 0) {
+      variant.apply(hidden, hidden, nullptr, drawn.types[applied], time);
+    }
+  };
   const double duration = task.duration[sequence];
-  double now = 0, window = kCandidatesPerWindow / 2 / bound_over(0);
+  // Time runs up to `stop`: the end of the tick while events wait to be applied.
+  double now = 0, stop = duration, window = kCandidatesPerWindow / 2 / bound_over(0);
   while (now < duration && int64_t(drawn.times.size()) < task.max_events) {
-    const double remaining = duration - now, span = std::min(window, remaining), bound = bound_over(span);
+    const double remaining = stop - now, span = std::min(window, remaining), bound = bound_over(span);
     if (std::isnan(bound) || !(span > 0)) throw std::overflow_error("the intensity is not finite");
     if (bound * span > kCandidatesPerWindow) {
       window = span / 2;
@@ -56,17 +63,20 @@ void sample_sequence(Variant& variant, int64_t sequence, const Sampling& task, V
     }
     const double wait = -std::log1p(-random.uniform()) / bound, dt = wait < span ? wait : span;
     time.wait(dt);
-    now = dt < remaining ? now + dt : duration;
-    window = wait < span ? span : 2 * span;
-    if (!(wait < span)) continue;
-    bound_over(0);
-    if (const int type = type_at(random.uniform() * bound, rates, variant.vectors); type >= 0) {
-      variant.apply(hidden, hidden, nullptr, type, time);
-      time.elapsed = 0;
-      drawn.times.push_back(now);
-      drawn.types.push_back(type);
+    now = dt < remaining ? now + dt : stop;
+    if (wait < span) {
+      bound_over(0);
+      if (const int type = type_at(random.uniform() * bound, rates, variant.vectors); type >= 0) {
+        drawn.times.push_back(now);
+        drawn.types.push_back(type);
+        stop = std::min(stop, task.tick > 0 ? (std::floor(now / task.tick) + 1) * task.tick : now);
+      }
+    } else {
+      window = std::max(window, 2 * span);
     }
+    if (now >= stop) apply_drawn(), stop = duration;
   }
+  apply_drawn();
   variant.finish(hidden, time, task.state);
 }
 

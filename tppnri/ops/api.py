@@ -150,14 +150,19 @@ def sample(
     *,
     max_events: int,
     seed: int,
+    tick: float = 0.0,
 ) -> Sample:
-    """Draws one sequence per entry of `duration`, exactly, until it has lasted that long or has `max_events`."""
+    """Draws one sequence per entry of `duration`, exactly, until it has lasted that long or has `max_events`.
+
+    With a `tick`, counted from the initial state, an event is applied at the end of its tick, or where its sequence
+    stops if that comes first.
+    """
     duration = duration.to(weights.rate.device, torch.float64)
     if duration.dim() != 1 or not ((duration >= 0) & (duration <= MAX_DURATION)).all():
         raise InputError(f"duration must hold one length of time per sequence, from 0 to {MAX_DURATION:g}.")
-    if max_events < 1:
-        raise InputError("max_events must be at least 1.")
+    if max_events < 1 or not 0 <= tick < math.inf:
+        raise InputError("max_events must be at least 1, and tick a finite number of at least 0.")
     process = checked_process(len(duration), weights, message_weight, update_gate, log_base, mask)
     state = checked_state(len(duration), process, state)
     with _full_precision(weights):
-        return forward_only(backend, weights.rate).sample(process, state, duration, max_events, seed % 2**63)
+        return forward_only(backend, weights.rate).sample(process, state, duration, max_events, seed % 2**63, tick)

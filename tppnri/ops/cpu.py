@@ -119,12 +119,12 @@ def leave_out(steps: Steps, process: Process, state: State, events: Tensor, hori
     return result
 
 
-def sample(process: Process, state: State, duration: Tensor, max_events: int, seed: int) -> Sample:
+def sample(process: Process, state: State, duration: Tensor, max_events: int, seed: int, tick: float) -> Sample:
     duration, final = duration.contiguous(), _empty_like(state)
     no_types, no_offsets = _empty(0, dtype=torch.int32), duration.new_zeros(len(duration) + 1, dtype=torch.int64)
     no_steps = Steps(duration[:0], no_types.bool(), no_types, no_types, no_offsets)
     try:
-        drawn = _launch(_cpu.sample, no_steps, process, state, max_events, seed, addresses(duration, *final))
+        drawn = _launch(_cpu.sample, no_steps, process, state, max_events, seed, tick, addresses(duration, *final))
     except OverflowError:
         raise FitError(NOT_FINITE) from None
     times, types, offsets = map(torch.from_numpy, drawn)

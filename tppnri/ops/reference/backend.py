@@ -3,14 +3,13 @@
 import torch
 from torch import Tensor
 
-from tppnri.errors import FitError
+from tppnri.ops.reference.thinning import sample
 from tppnri.ops.reference.walk import Dynamics, Visit, Walk, select
 from tppnri.ops.segments import sum_by_sequence
-from tppnri.ops.types import NOT_FINITE, Compensators, LeftOut, Process, Sample, State, Terms, Trace
+from tppnri.ops.types import Compensators, LeftOut, Process, State, Terms, Trace
 from tppnri.steps import NO_TYPE, Steps
 
-# Thinning halves its window until it expects at most this many candidates.
-CANDIDATES_PER_WINDOW = 4.0
+__all__ = ["compensators", "leave_out", "log_likelihood", "run", "sample", "trace"]
 
 
 def _read(dynamics: Dynamics, steps: Steps, visit: Visit) -> tuple[Tensor, Tensor]:
@@ -91,39 +90,3 @@ def leave_out(steps: Steps, process: Process, state: State, events: Tensor, hori
         present, absent = (dynamics.advance(owners, world, dt, steps.applied[at]) for world in (present, absent))
         lag = lag + dt
     return result
-
-
-def sample(process: Process, state: State, duration: Tensor, max_events: int, seed: int) -> Sample:
-    """Ogata's thinning, in windows that adapt to the bound."""
-    dynamics = Dynamics(process)
-    generator = torch.Generator(duration.device).manual_seed(seed)
-    state = State(*(field.clone() for field in state))
-    now, window, counts = torch.zeros_like(duration), duration.clone(), torch.zeros_like(duration, dtype=torch.int64)
-    owners, times, types = [counts[:0]], [now[:0]], [counts[:0]]
-    while len(running := ((now < duration) & (counts < max_events)).nonzero()[:, 0]):
-        current, remaining = select(state, running), (duration - now)[running]
-        span = window[running].minimum(remaining)
-        bound = dynamics.intensity_bound(running, current, span).sum(1).double()
-        if (bound.isnan() | (span == 0)).any():
-            raise FitError(NOT_FINITE)
-        too_wide = bound * span > CANDIDATES_PER_WINDOW
-        for_wait, for_type = torch.rand(2, len(running), generator=generator, dtype=torch.float64, device=now.device)
-        wait = -torch.log1p(-for_wait) / bound
-        candidate = ~too_wide & (wait < span)
-        dt = torch.where(candidate, wait, span).masked_fill(too_wide, 0)
-        rates = dynamics.intensity_bound(running, current._replace(elapsed=current.elapsed + dt), torch.zeros_like(dt))
-        drawn = (rates.double().cumsum(1) <= (for_type * bound)[:, None]).sum(1)
-        accepted = candidate & (drawn < len(process.mask))
-
-        advanced = dynamics.advance(running, current, dt, drawn.masked_fill(~accepted, NO_TYPE))
-        for field, value in zip(state, advanced, strict=True):
-            field[running] = value
-        now[running] = torch.where(dt < remaining, now[running] + dt, duration[running])
-        window[running] = torch.where(too_wide, span / 2, torch.where(candidate, span, 2 * span))
-        counts[running] += accepted
-        owners.append(running[accepted])
-        times.append(now[running[accepted]])
-        types.append(drawn[accepted])
-    order = torch.cat(owners).argsort(stable=True)
-    offsets = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
-    return Sample(torch.cat(times)[order], torch.cat(types)[order].int(), offsets, counts >= max_events, state)
