@@ -1,5 +1,6 @@
 """Windows, repeated rows, wrong columns and the description of what was read."""
 
+import io
 import json
 import subprocess
 import sys
@@ -24,7 +25,7 @@ def test_a_windows_file_gives_several_overlapping_and_empty_windows(tmp_path):
     assert events.sequence_labels == ("a", "b", "quiet")
     assert events.windows.durations.tolist() == [5.5, 0, 1]
     assert events.scored.tolist() == [True, False, True]
-    assert {"outside_windows", "dropped_late"} <= set(messages(events))
+    assert {"outside_windows", "dropped_late", "empty_sequences"} <= set(messages(events))
 
 
 @pytest.mark.parametrize(
@@ -94,3 +95,16 @@ def test_the_description():
 def test_reading_does_not_import_torch():
     script = "import sys, tppnri; tppnri.read_events({'time': [1, 2], 'type': [0, 1]}); print('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"
+
+
+def test_remembered_positions_and_formats_give_way_to_the_usual_names_and_spellings():
+    for time_format, text, later in (("clock", "0:01", "60"), ("%d.%m.%y", "02.01.70", "1970-01-02")):
+        first = read_events(io.StringIO(f"a {text}\nb {text}\n"), time=1, type=0, time_format=time_format)
+        again = read_events(io.StringIO(f"sequence,type,time\n0,a,{later}\n"), like=first.reading)
+        assert (again.times.tolist(), again.labels) == ([first.times[0]], ("a",))
+
+
+def test_periods_are_dates_and_day_numbers_are_pointed_out():
+    days = pd.period_range("1970-01-02", periods=2, freq="D")
+    assert read_events({"time": days, "type": [0, 1]}).times.tolist() == [86400, 2 * 86400]
+    assert "serial_dates" in messages(read_events({"time": [45304.5, 45305.25], "type": [0, 1]}))

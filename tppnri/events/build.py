@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike
 
 from tppnri.errors import InputError, Notice
 from tppnri.events import clock
-from tppnri.events.ragged import Array, extremes, inner_gaps, offsets_of, owners, run_starts
+from tppnri.events.ragged import Array, extremes, inner_gaps, offsets_of, run_starts, sort_order
 from tppnri.events.span import choose_span, find_closures, find_outages
 from tppnri.events.ties import event_keys, rank_types, sort_ties
 from tppnri.events.windows import Windows
 from tppnri.events.wording import show_duration, show_time
 
+LARGEST_TIME = 1e25
 CHOICES = {"span": (None, "shared", "own"), "duplicates": ("keep", "merge"), "outages": ("skip", "keep")}
 
 
@@ -42,27 +43,24 @@ class Rules(NamedTuple):
 
 
 class Builder:
-    """Holds the per-event arrays while they are put in order."""
+    """Holds the per-event arrays while they are put in order. It takes over `rows`."""
 
     def __init__(
         self, times: Array, types: Array, sequences: Array, rows: Array, sequence_labels: Sequence[str], rules: Rules
     ) -> None:
         rules.check()
         self.rules, self.sequence_labels, self.stored_as = rules, sequence_labels, times.dtype
-        self.times, self.types, self.rows = times.astype(np.float64), types.astype(np.int32), rows.astype(np.int64)
+        self.times, self.types, self.rows = times.astype(np.float64), types.astype(np.int32), rows
         self.notices: list[Notice] = []
-        if not (finite := np.isfinite(self.times)).all():
+        if not (finite := np.abs(self.times) < LARGEST_TIME).all():
             bad = finite.argmin()
             raise InputError(
-                f"Event {rows[bad]} (counted from 0) has the time {times[bad]}. Every time must be a finite number."
+                f"Event {rows[bad]} (counted from 0) has the time {times[bad]}. A time must be a number between "
+                f"-{LARGEST_TIME:g} and {LARGEST_TIME:g}."
             )
         self.offsets = offsets_of(np.bincount(sequences, minlength=len(sequence_labels)))
         if (sequences[1:] < sequences[:-1]).any() or (inner_gaps(self.times, self.offsets) < 0).any():
-            order = np.argsort(self.times, kind="stable")
-            if len(sequence_labels) > 1:
-                narrow = sequences.astype(np.min_scalar_type(len(sequence_labels)))  # NumPy radix-sorts 16 bits
-                order = order[np.argsort(narrow[order], kind="stable")]
-            self._take(order)
+            self._take(sort_order(self.times, sequences, self.offsets))
 
     def _take(self, index: Array) -> None:
         self.times = self.times[index]
@@ -156,7 +154,7 @@ class Builder:
 
     def _drop_late(self, windows: Windows) -> None:
         ends = extremes(windows.ends, windows.offsets)[1]
-        in_time = self.times <= ends[owners(self.offsets)]
+        in_time = self.times <= np.repeat(ends, np.diff(self.offsets))
         if late := int((~in_time).sum()):
             self._keep(in_time)
             self._note(

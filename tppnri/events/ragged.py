@@ -68,4 +68,18 @@ def run_offsets(starts: Array) -> Array:
 def inner_gaps(values: Array, offsets: Array) -> Array:
     """The differences between neighbours of the same segment."""
     inner = offsets[(offsets > 0) & (offsets < len(values))]
-    return np.delete(np.diff(values), inner - 1)
+    return np.delete(np.diff(values), inner - 1) if len(inner) else np.diff(values)
+
+
+def sort_order(values: Array, segments: Array, offsets: Array) -> Array:
+    """The order that sorts by segment, and within each by value."""
+    if len(offsets) == 2:
+        return np.argsort(values)
+    narrow = segments.astype(np.min_scalar_type(len(offsets)))  # NumPy radix-sorts up to 16 bits
+    if len(values) < 200 * len(offsets):
+        order = np.argsort(values)
+        return order[np.argsort(narrow[order], kind="stable")]
+    order = np.argsort(narrow, kind="stable")
+    for part in np.split(order, offsets[1:-1]):  # long segments sort faster one by one, in the cache
+        part[:] = part[np.argsort(values[part])]
+    return order

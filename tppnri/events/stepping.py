@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tppnri.events.ragged import Array, covered, extremes, offsets_of, run_offsets, run_starts
-from tppnri.events.ties import scramble, sort_ties
+from tppnri.events.ragged import Array, covered, extremes, offsets_of, run_starts
+from tppnri.events.ties import BLOCK, scramble, sort_ties
 
 if TYPE_CHECKING:
     from tppnri.events.core import Events
@@ -46,9 +46,11 @@ def lay_out(events: Events, seed: int) -> Timeline:
     opening |= first > offsets[sequences]
     wanted = np.column_stack([opening, np.ones_like(opening)]).ravel()
     places = np.column_stack([first, stop]).ravel()[wanted]
+    times = np.insert(times, places, np.column_stack([windows.starts, windows.ends]).ravel()[wanted])
+    index = np.insert(index, places, -1)
     return Timeline(
-        np.insert(times, places, np.column_stack([windows.starts, windows.ends]).ravel()[wanted]),
-        np.insert(index, places, -1),
+        times,
+        index,
         np.insert(scores, places, False),
         np.insert(applies, places, False),
         np.insert(observed, places, np.tile([False, True], len(first))[wanted]),
@@ -71,15 +73,20 @@ def _event_steps(events: Events, seed: int) -> tuple[Array, Array, Array, Array,
     apart[tied] = scored[tied]
     del tied, sources
 
-    bounds, before = run_offsets(starts), offsets_of(apart)
+    before = np.append(np.zeros(1, order.dtype), np.cumsum(apart, dtype=order.dtype))
     offsets = events.offsets + before[events.offsets]
-    applies = covered(bounds[:-1] + before[bounds[1:]], bounds[1:] + before[bounds[1:]], offsets[-1])
-    del bounds, before
+    # An event is applied after the scoring steps of its own and all earlier ticks.
+    places = np.where(np.append(starts[1:], True), before[1:], before[-1])
+    places = np.minimum.accumulate(places[::-1])[::-1] + np.arange(len(order), dtype=order.dtype)
+    applies = np.zeros(offsets[-1], bool)
+    applies[places] = True
     index, scores = np.empty(len(applies), order.dtype), ~applies
-    index[applies], index[scores] = order, order[apart]
+    index[places], index[scores] = order, order[apart]
+    del before, order
     times = events.times[index]
     if events.tick:
-        times[scores] += (draws[order[apart]] + 0.5) * (events.tick / 2**32)
-        np.add(times, events.tick, out=times, where=applies)
-    scores[applies] = scored & ~apart
+        for first in range(0, len(times), BLOCK):
+            part = slice(first, first + BLOCK)
+            times[part] += np.where(applies[part], 1, (draws[index[part]] + 0.5) / 2**32) * events.tick
+    scores[places] = scored & ~apart
     return times, index, scores, applies, offsets

@@ -2,17 +2,22 @@
 
 import numpy as np
 
-from tppnri.events.ragged import Array, extremes, owners, run_offsets, run_starts
+from tppnri.events.ragged import Array, run_offsets, run_starts
+
+BLOCK = 1 << 15  # stays in the cache
 
 
 def scramble(values: Array, seed: int = 0) -> Array:
     """A uniform 32-bit number for each integer (the SplitMix64 generator, which can jump to any position)."""
-    state = values.astype(np.uint64)
-    state += np.random.SeedSequence(seed % 2**64).generate_state(1, np.uint64)
-    for multiplier, shift in ((0x9E3779B97F4A7C15, 30), (0xBF58476D1CE4E5B9, 27), (0x94D049BB133111EB, 32)):
-        state *= np.uint64(multiplier)
-        state ^= state >> np.uint64(shift)
-    return state.astype(np.uint32)
+    offset = np.random.SeedSequence(seed % 2**64).generate_state(1, np.uint64)
+    result = np.empty(len(values), np.uint32)
+    for first in range(0, len(values), BLOCK):
+        state = values[first : first + BLOCK].astype(np.uint64) + offset
+        for multiplier, shift in ((0x9E3779B97F4A7C15, 30), (0xBF58476D1CE4E5B9, 27), (0x94D049BB133111EB, 32)):
+            state *= np.uint64(multiplier)
+            state ^= state >> np.uint64(shift)
+        result[first : first + BLOCK] = state
+    return result
 
 
 def is_tied(starts: Array) -> Array:
@@ -46,22 +51,23 @@ def rank_types(times: Array, types: Array, offsets: Array, num_types: int) -> Ar
 
 def event_keys(times: Array, ranks: Array, offsets: Array) -> Array:
     """What seeds each event's draws: its place in its sequence, and that sequence's place when sorted by content."""
-    sequences, lengths = owners(offsets), np.diff(offsets)
+    firsts = np.unique(offsets)[:-1]
+    lengths = np.diff(firsts, append=len(times))
     places = np.arange(len(times))
-    places -= offsets[sequences]
-    if len(lengths) > 1:
-        signature = np.zeros(len(lengths), np.uint32)
-        np.add.at(signature, sequences, scramble(places << 32 | ranks))
-        first, last = extremes(times, offsets)
-        order = np.lexsort((np.bincount(sequences, times, len(lengths)), last, signature, first))
-        places += (np.argsort(order) << 32)[sequences]
+    places -= np.repeat(firsts, lengths)
+    if len(firsts) > 1:
+        signature = np.add.reduceat(scramble(places) * (2 * ranks + 1), firsts, dtype=np.uint32)
+        order = np.lexsort((np.add.reduceat(times, firsts), signature, times[firsts]))
+        places += np.repeat(np.argsort(order) << 32, lengths)
     return scramble(places)
 
 
 def count_coincident(times: Array, types: Array, offsets: Array) -> int:
     """How many events share their time with an event of another type in the same sequence."""
-    if not len(times):
+    starts = run_starts(times, offsets)
+    if starts.all():
         return 0
-    bounds = run_offsets(run_starts(times, offsets))
+    tied = is_tied(starts)
+    types, bounds = types[tied], run_offsets(starts[tied])
     mixed = np.minimum.reduceat(types, bounds[:-1]) != np.maximum.reduceat(types, bounds[:-1])
     return int(np.diff(bounds)[mixed].sum())

@@ -11,6 +11,8 @@ from tppnri.readers.labels import as_text
 from tppnri.readers.table import Table
 from tppnri.readers.times import COMPACT_DATES, Times
 
+SERIAL_DAYS = 32874, 54789  # 1990 and 2050, as spreadsheets count
+
 
 def type_labels(table: Table, fitting: bool) -> tuple[Array, tuple[str, ...]]:
     codes, values = table.encode("type")
@@ -49,6 +51,9 @@ def column_notices(
     if times.format in COMPACT_DATES.values():
         message = f"The times were read as dates ({times.format}). For numbers, give --time-format decimal-point."
         notices.append(Notice("compact_dates", message))
+    if not times.dated and SERIAL_DAYS[0] < float(times.values.min()) <= float(times.values.max()) < SERIAL_DAYS[1]:
+        message = "The times may be a spreadsheet's day numbers. They were read as numbers, so results keep their unit."
+        notices.append(Notice("serial_dates", message))
     if "sequence" not in table and span is None:
         notices += _stacked_runs(table, times)
     elif fitting and span is None and 20 <= 0.9 * len(table) < len(sequence_labels) <= len(table):

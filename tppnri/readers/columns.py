@@ -1,5 +1,6 @@
 """Finds the wanted columns in a header, and the header among the rows above a table."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -78,9 +79,7 @@ class Wanted:
                 raise InputError(f"it has {len(places)} columns named {name!r}. Rename or remove all but one.")
             if places:
                 return places[0]
-            if name.isdecimal() and int(name) < len(header):
-                return int(name)
-        return None
+        return next((int(name) for name in self.roles[role] if name.isdecimal() and int(name) < len(header)), None)
 
     def count_in(self, row: Sequence[str]) -> int:
         """How many of the required columns this row names."""
@@ -130,12 +129,12 @@ class Wanted:
             # A spreadsheet pads a title to the table's width.
             top = next((line for line in usual if sum(map(bool, rows[line])) >= min(2, width - 1)), usual[0])
         header, first_row = [cell.strip().strip('"') for cell in rows[top]], top + 1
-        if self.roles and not self.by_name:
+        if self.roles and not self.by_name and self.count_in(header) < len(self.required):
             positions = [str(place) for place in range(len(header))]
             places = self.find(positions)
             if any(character.isdigit() for character in header[places.get("time", 0)]):
                 header, first_row = positions, top
-        above = sum(not is_remark(row) for row in rows[:top])
+        above = sum(not re.match(r"[#%]+(\s|$)|\s*$", " ".join(row)) for row in rows[:top])
         notices = [Notice("skipped_lines", f"Lines above the table were skipped: {above}.")] if above else []
         return Layout(header, first_row, self.find(header), notices)
 

@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from itertools import islice
 
 import numpy as np
@@ -14,49 +15,45 @@ from pyarrow import csv as arrow_csv
 from tppnri.errors import InputError, Notice
 from tppnri.readers.columns import SAMPLE_ROWS, Layout, Loaded, Wanted, check_rows, is_remark, too_large
 
-HEAD_BYTES = 1 << 20
-MAX_BYTES = 4 << 30  # of the wanted columns
+BLOCK = 1 << 20
+MAX_BYTES = 8 << 30
 DELIMITERS = ",;\t| "
 QUOTED = r'"[^"]*"|["\']'
 NOT_UTF8 = "it is not UTF-8 text. Save it as 'CSV UTF-8', or give it the extension of its format."
 
+Opener = Callable[[], pa.NativeFile]
 
-def read_delimited(open_stream: Callable[[], pa.NativeFile], size: int, wanted: Wanted) -> Loaded:
+
+def read_delimited(open_stream: Opener, size: int, wanted: Wanted) -> Loaded:
     with open_stream() as stream:
-        head = stream.read(HEAD_BYTES)
+        head = stream.read(BLOCK)
     # Only the wanted columns need to be valid text, and Arrow checks those.
     text = head.decode("utf-8-sig", errors="replace")
     if "\0" in text[:8] or text[:1000].count("\ufffd") > 100:
         raise InputError(NOT_UTF8)
     lines = list(islice(io.StringIO(text, newline=None), SAMPLE_ROWS))
-    if len(head) == HEAD_BYTES:
-        check_rows(size / HEAD_BYTES * head.count(b"\n") / 2)  # halved, since later rows may be longer
+    if len(head) == BLOCK:
+        check_rows(size / BLOCK * head.count(b"\n") / 2)  # halved, since later rows may be longer
         lines = lines[:-1] or lines
     delimiter = _delimiter(lines, wanted)
     rows = [_split(line, delimiter) for line in lines]
     layout = wanted.lay_out(rows)
-    if len(lines) < SAMPLE_ROWS and not "".join(lines[layout.first_row :]).strip():
+    num_lines, quoted = _survey(open_stream, size)
+    if num_lines <= len(lines) and not "".join(lines[layout.first_row :]).strip():
         return Loaded({role: pa.chunked_array([], pa.string()) for role in layout.places}, layout.names, {})
 
-    width = len(layout.header)
-    first = next((row for row in rows[layout.first_row :] if not is_remark(row)), None)
-    if first and not any(cell.strip() for cell in first[width:] + layout.header[len(first) :]):
-        width = max(len(first), max(layout.places.values()) + 1)  # separators may trail the header or the rows alone
-    remarks: list[str] = []
-    chunks: dict[str, list[pa.Array]] = {role: [] for role in layout.places}
-    count = held = 0
-    with open_stream() as stream:
-        for batch in _batches(stream, delimiter, width, layout, remarks):
-            for role, column in batch.items():
-                chunks[role].append(column)
-                held += column.nbytes
-            check_rows(count := count + len(column))
-            if held > MAX_BYTES:
-                raise too_large(f"{MAX_BYTES >> 30} GB in the columns that are used")
-    if delimiter != " ":
-        _check_quotes(open_stream, delimiter, layout.first_row, count + len(remarks))
-    notices = [Notice("skipped_comments", f"Comment lines were skipped: {len(remarks):,}.")] if remarks else []
-    columns = {role: pa.chunked_array(parts, pa.string()) for role, parts in chunks.items()}
+    if delimiter == " ":
+        columns, comments = _read_spaced(open_stream, layout)
+    else:
+        width = len(layout.header)
+        first = next((row for row in rows[layout.first_row :] if not is_remark(row)), None)
+        if first and not any(cell.strip() for cell in first[width:] + layout.header[len(first) :]):
+            width = max(len(first), max(layout.places.values()) + 1)  # separators may trail header or rows alone
+        table, comments = _parse(open_stream, delimiter, quoted, width, layout)
+        if quoted and layout.first_row + len(table) + comments < num_lines:
+            _check_quotes(open_stream, delimiter, layout.first_row)
+        columns = dict(zip(layout.places, table.columns, strict=True))
+    notices = [Notice("skipped_comments", f"Comment lines were skipped: {comments:,}.")] if comments else []
     return Loaded(columns, layout.names, layout.sample(rows), layout.notices + notices, semicolons=delimiter == ";")
 
 
@@ -71,7 +68,7 @@ def _split(line: str, delimiter: str) -> list[str]:
 def _delimiter(lines: list[str], wanted: Wanted) -> str:
     """The one under which a line names the most wanted columns; with no names to go by, the standard sniffer's."""
     named = dict.fromkeys(DELIMITERS, 0)
-    for line in lines if wanted.by_name else ():
+    for line in lines if wanted.roles else ():
         for delimiter in DELIMITERS:
             if delimiter != " " or not (line.startswith("#") or set(line) & set(",;\t|")):
                 named[delimiter] = max(named[delimiter], wanted.count_in(_split(line, delimiter)))
@@ -88,16 +85,68 @@ def _delimiter(lines: list[str], wanted: Wanted) -> str:
         return next((delimiter for delimiter in ";|," if delimiter in body.partition("\n")[0]), " ")
 
 
-def _check_quotes(open_stream: Callable[[], pa.NativeFile], delimiter: str, first_row: int, rows: int) -> None:
-    """Arrow lets a stray quote swallow the rows after it, so fewer rows than lines call for a strict reading."""
-    lines, quoted, last = 0, False, b""
+def _survey(open_stream: Opener, size: int) -> tuple[int, bool]:
+    """Counts the lines and looks for quotes, so that too large a file is refused before it takes any memory."""
+    lines, unpacked, quoted, last = 0, 0, False, b""
     with open_stream() as stream:
-        while block := stream.read(HEAD_BYTES):
-            last = block[-1:]
-            lines += block.count(b"\n") or block.count(b"\r")
-            quoted = quoted or b'"' in block
-    if not quoted or lines + (last not in b"\r\n") <= first_row + rows:
-        return
+        while block := stream.read(BLOCK):
+            lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))) or block.count(b"\r")
+            unpacked, quoted, last = unpacked + len(block), quoted or b'"' in block, block[-1:]
+            check_rows(lines - 1)
+            if max(size, unpacked) > MAX_BYTES:
+                raise too_large(f"{MAX_BYTES >> 30} GB of text")
+    return lines + (last not in b"\r\n"), quoted
+
+
+def _ragged(text: str, found: int, width: int) -> InputError:
+    return InputError(
+        f"the line {text[:120]!r} has {found} fields, where the table has {width}. "
+        "Mend or remove it; a value that holds the separator needs quotes."
+    )
+
+
+def _parse(open_stream: Opener, delimiter: str, quoted: bool, width: int, layout: Layout) -> tuple[pa.Table, int]:
+    """The wanted columns as text, and the number of comment lines."""
+    names, used = list(map(str, range(width))), list(map(str, layout.places.values()))
+    comments, ragged = 0, None
+
+    def on_invalid_row(row: arrow_csv.InvalidRow) -> str:
+        nonlocal comments, ragged
+        text = row.text.replace(delimiter, "").strip()
+        if not is_remark([text]):
+            ragged = _ragged(row.text, row.actual_columns, width)
+            return "error"
+        comments += bool(text)
+        return "skip"
+
+    def parse(handler: Callable[[arrow_csv.InvalidRow], str] | None) -> pa.Table:
+        return arrow_csv.read_csv(
+            open_stream(),
+            # A Python handler that one of Arrow's threads still holds at exit aborts the interpreter.
+            arrow_csv.ReadOptions(column_names=names, skip_rows=layout.first_row, use_threads=handler is None),
+            arrow_csv.ParseOptions(
+                delimiter=delimiter, quote_char=quoted and '"', newlines_in_values=quoted, invalid_row_handler=handler
+            ),
+            arrow_csv.ConvertOptions(include_columns=used, column_types=dict.fromkeys(used, pa.string())),
+        )
+
+    with suppress(pa.ArrowInvalid):
+        return parse(None), 0
+    with io.TextIOWrapper(open_stream(), encoding="utf-8") as text:  # the handler can be given only valid text
+        while text.read(BLOCK):
+            pass
+    try:
+        return parse(on_invalid_row), comments
+    except pa.ArrowInvalid as error:
+        if ragged:
+            raise ragged from None
+        if "straddl" in str(error):
+            raise InputError("a row is longer than 1 MB. Look for a quote that is never closed.") from None
+        raise
+
+
+def _check_quotes(open_stream: Opener, delimiter: str, first_row: int) -> None:
+    """Arrow lets a stray quote swallow the rows after it, so fewer rows than lines call for a strict reading."""
     with io.TextIOWrapper(open_stream(), encoding="latin-1", newline="") as text:
         reader, done = csv.reader(islice(text, first_row, None), delimiter=delimiter, strict=True), 0
         while True:
@@ -111,64 +160,18 @@ def _check_quotes(open_stream: Callable[[], pa.NativeFile], delimiter: str, firs
             done = reader.line_num
 
 
-def _ragged(text: str, found: int, width: int) -> InputError:
-    return InputError(
-        f"the line {text[:120]!r} has {found} fields, where the table has {width}. "
-        "Mend or remove it; a value that holds the separator needs quotes."
-    )
-
-
-def _batches(
-    stream: pa.NativeFile, delimiter: str, width: int, layout: Layout, remarks: list[str]
-) -> Iterator[dict[str, pa.Array]]:
-    ragged = []
-
-    def on_invalid_row(row: arrow_csv.InvalidRow) -> str:
-        if not is_remark([row.text.replace(delimiter, "")]):
-            ragged.append(_ragged(row.text, row.actual_columns, width))
-            return "error"
-        if row.text.replace(delimiter, "").strip():
-            remarks.append("")
-        return "skip"
-
-    spaced = delimiter == " "  # Arrow has no separator of varying length, so it reads whole lines and splits them after
-    names = [str(place) for place in range(1 if spaced else width)]
-    used = names if spaced else [str(place) for place in layout.places.values()]
-    try:
-        for batch in arrow_csv.open_csv(
-            stream,
-            arrow_csv.ReadOptions(
-                column_names=names, skip_rows=layout.first_row, block_size=HEAD_BYTES, use_threads=False
-            ),
-            arrow_csv.ParseOptions(
-                delimiter="\x1f" if spaced else delimiter,
-                quote_char=not spaced and '"',
-                newlines_in_values=not spaced,
-                invalid_row_handler=on_invalid_row,
-            ),
-            arrow_csv.ConvertOptions(include_columns=used, column_types=dict.fromkeys(used, pa.string())),
-        ):
-            if spaced:
-                yield _split_on_spaces(batch[0], width, layout, remarks)
-            else:
-                yield {role: batch[str(place)] for role, place in layout.places.items()}
-    except pa.ArrowInvalid as error:
-        if ragged:
-            raise ragged[0] from None
-        if "UTF8" in str(error):
-            raise InputError(NOT_UTF8) from None
-        if "straddl" in str(error):
-            raise InputError("a row is longer than 1 MB. Look for a quote that is never closed.") from None
-        raise
-
-
-def _split_on_spaces(lines: pa.Array, width: int, layout: Layout, remarks: list[str]) -> dict[str, pa.Array]:
-    lines = pc.ascii_trim_whitespace(lines)
-    comments = pc.or_(pc.starts_with(lines, "#"), pc.starts_with(lines, "%"))
-    remarks += [""] * comments.true_count
-    lines = lines.filter(pc.and_not(pc.not_equal(lines, ""), comments))
-    fields = pc.ascii_split_whitespace(lines)
-    counts = pc.list_value_length(fields).to_numpy()
-    if len(bad := np.flatnonzero(counts != width)):
-        raise _ragged(lines[bad[0]].as_py(), counts[bad[0]], width)
-    return {role: pc.ascii_trim(pc.list_element(fields, place), '"') for role, place in layout.places.items()}
+def _read_spaced(open_stream: Opener, layout: Layout) -> tuple[dict[str, pa.ChunkedArray], int]:
+    """Arrow has no separator of varying length, so it reads whole lines, which are split after."""
+    table, comments = _parse(open_stream, "\x1f", False, 1, layout._replace(places={"line": 0}))
+    chunks: dict[str, list[pa.Array]] = {role: [] for role in layout.places}
+    for lines in map(pc.ascii_trim_whitespace, table[0].chunks):
+        remarks = pc.match_substring_regex(lines, r"^([#%]+(\s|$)|```)")  # `#tag` may be a label
+        comments += remarks.true_count
+        lines = lines.filter(pc.and_not(pc.not_equal(lines, ""), remarks))
+        fields = pc.ascii_split_whitespace(lines)
+        counts = pc.list_value_length(fields).to_numpy()
+        if len(bad := np.flatnonzero(counts != len(layout.header))):
+            raise _ragged(lines[bad[0]].as_py(), counts[bad[0]], len(layout.header))
+        for role, place in layout.places.items():
+            chunks[role].append(pc.ascii_trim(pc.list_element(fields, place), '"'))
+    return {role: pa.chunked_array(parts, pa.string()) for role, parts in chunks.items()}, comments

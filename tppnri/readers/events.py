@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from tppnri.errors import InputError
+from tppnri.errors import InputError, Notice
 from tppnri.events import Events, Windows
 from tppnri.events.build import Builder, Rules
 from tppnri.events.doubts import with_doubts
@@ -15,7 +16,7 @@ from tppnri.events.wording import show_labels
 from tppnri.readers import checks
 from tppnri.readers.labels import in_natural_order
 from tppnri.readers.table import Table, read_table
-from tppnri.readers.times import parse_time
+from tppnri.readers.times import Times, parse_time
 
 # Our own names, then EasyTPP's, then those of process-mining logs (XES).
 USUAL_NAMES = {
@@ -59,10 +60,7 @@ def read_events(
     table = _read_columns(source, {"time": time, "type": type, "sequence": sequence}, remembered)
     if not len(table):
         raise InputError(f"There are no events in {table.title}: it has a header, but no rows. Check the export.")
-    times = table.times("time", time_format or remembered.get("time_format"))
-    if remembered.get("time") and remembered.get("dated", times.dated) != times.dated and not time_format:
-        now, before = ("dates", "numbers") if times.dated else ("numbers", "dates")
-        raise InputError(f"The times in {table.title} are {now}, but the model's were {before}. Write them alike.")
+    times = table.times("time", time_format) if time_format or not remembered else _times_like(table, remembered)
     reading = {role: table.names.get(role) for role in USUAL_NAMES} | {
         "time_format": times.format,
         "dated": times.dated,
@@ -73,6 +71,9 @@ def read_events(
     if windows is not None:
         windows, sequences, names = _read_windows(windows, sequences, names, reading)
     notices = table.notices + checks.column_notices(table, times, types, labels, names, like is None, span)
+    if windows is not None and len(quiet := np.flatnonzero(np.bincount(sequences, minlength=len(names)) == 0)):
+        message = f"The sequences {show_labels([names[k] for k in quiet])} have no events: their windows are silence."
+        notices.append(Notice("empty_sequences", message))
     rules = Rules(
         start=None if start is None else parse_time(start, reading),
         end=None if end is None else parse_time(end, reading),
@@ -84,9 +85,11 @@ def read_events(
         dated=times.dated,
     )
     title, rows = table.title, table.rows
-    del table  # frees the text
+    del table
+    pa.default_memory_pool().release_unused()  # the text is larger than the events
     builder = Builder(times.values, types, sequences, rows, names, rules)
     del times, types, sequences, rows
+    pa.default_memory_pool().release_unused()
     events = Events(**builder.finish(len(labels)), labels=labels, sequence_labels=names)
     if like is None and not events.num_scored:
         raise InputError(
@@ -106,6 +109,17 @@ def _read_columns(source: Any, given: Mapping[str, str | int | None], remembered
     )
 
 
+def _times_like(table: Table, remembered: Mapping[str, Any]) -> Times:
+    try:
+        times = table.times("time", remembered.get("time_format"))
+    except InputError:  # a later file may spell its times in another way, as long as that is unambiguous
+        times = table.times("time")
+    if remembered.get("time") and remembered.get("dated", times.dated) != times.dated:
+        now, before = ("dates", "numbers") if times.dated else ("numbers", "dates")
+        raise InputError(f"The times in {table.title} are {now}, but the model's were {before}. Write them alike.")
+    return times
+
+
 def _read_windows(
     source: Any, sequences: Array, names: tuple[str, ...], reading: Mapping[str, Any]
 ) -> tuple[Windows, Array, tuple[str, ...]]:
@@ -120,9 +134,8 @@ def _read_windows(
         table.refuse(role, ~table.is_empty(role) & (times.dated != reading["dated"]), f"The events' times are {kind}.")
         bounds.append(times.values.astype(np.float64))
     starts, ends = bounds
-    table.refuse(
-        "end", (ends < starts) | (np.isnan(starts) != np.isnan(ends)), "A window needs a start, and an end after it."
-    )
+    for role, bad in (("start", np.isnan(starts) & ~np.isnan(ends)), ("end", ~np.isnan(starts) & ~(ends >= starts))):
+        table.refuse(role, bad, "A window needs a start, and an end after it.")
 
     if "sequence" in table:
         owners, listed = table.labels("sequence")

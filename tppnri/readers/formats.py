@@ -42,7 +42,10 @@ def load(source: Any, wanted: Wanted) -> Loaded:
 
 
 def _read_bytes(content: bytes, wanted: Wanted) -> Loaded:
-    return read_delimited(lambda: pa.BufferReader(content), len(content), wanted)
+    copy = pa.BufferOutputStream()  # Arrow's threads must not hold a Python object when the interpreter exits
+    copy.write(content)
+    buffer = copy.getvalue()
+    return read_delimited(lambda: pa.BufferReader(buffer), len(content), wanted)
 
 
 def _read_file(path: Path, wanted: Wanted) -> Loaded:
@@ -75,9 +78,18 @@ def _read_file(path: Path, wanted: Wanted) -> Loaded:
 def _column(values: Any) -> pa.ChunkedArray:
     try:
         array = pa.array(values, from_pandas=True)
+        if isinstance(array.type, pa.BaseExtensionType):  # such as pandas' periods, which Arrow holds as counts
+            array = pa.array(_as_texts(values))
     except (pa.ArrowException, OverflowError, TypeError):  # values of several kinds
-        array = pa.array([None if pd.isna(value) is True else as_text(value) for value in values], pa.string())
+        array = pa.array(_as_texts(values))
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+
+
+def _as_texts(values: Any) -> list[Any]:
+    return [
+        _as_texts(value) if isinstance(value, list) else None if pd.isna(value) is True else as_text(value)
+        for value in values
+    ]
 
 
 def _read_frame(frame: pd.DataFrame, wanted: Wanted) -> Loaded:

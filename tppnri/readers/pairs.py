@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from tppnri.errors import InputError
 from tppnri.events.ragged import Array
@@ -13,11 +14,7 @@ from tppnri.readers.labels import as_label
 from tppnri.readers.table import Table, read_table
 
 Pair = tuple[str, str]
-ANSWERS = {
-    **dict.fromkeys(("1", "1.0", "true", "yes"), True),
-    **dict.fromkeys(("0", "0.0", "false", "no"), False),
-    **dict.fromkeys(("-1", "-1.0", "unknown"), None),
-}
+ANSWERS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False, "-1": None}
 
 
 def _pairs(table: Table, source: str = "source", target: str = "target") -> list[Pair]:
@@ -25,7 +22,10 @@ def _pairs(table: Table, source: str = "source", target: str = "target") -> list
 
 
 def _answers(table: Table, role: str) -> list[bool | None]:
-    texts = [text.lower() for text in table.texts(role)]
+    codes, labels = table.labels(role)
+    numbers = pd.to_numeric(pd.Series(labels, dtype=str).str.replace(",", "."), errors="coerce")
+    spellings = [label.lower() if np.isnan(n) else f"{n:g}" for label, n in zip(labels, numbers, strict=True)]
+    texts = [spellings[code] for code in codes]
     table.refuse(role, np.array([text not in ANSWERS for text in texts]), "Write 1 for an edge and 0 for none.")
     return [ANSWERS[text] for text in texts]
 
@@ -57,7 +57,7 @@ def read_prior(source: Any, labels: Sequence[str], default: float) -> Array:
     The table has the columns `source,target,probability`, or is a matrix with the targets in its header and the
     sources in its first column.
     """
-    if hasattr(source, "index") and hasattr(source, "columns") and set(source.index) == set(source.columns):
+    if isinstance(source, pd.DataFrame) and set(source.index) == set(source.columns):
         source = source.rename_axis(index="").reset_index()
     table = read_table(source)
     columns = {fold(name): name for name in table.names}

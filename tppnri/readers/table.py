@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Collection, Mapping, Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,8 @@ from tppnri.readers.columns import Loaded, Wanted, check_rows
 from tppnri.readers.formats import load
 from tppnri.readers.labels import as_label, in_natural_order
 from tppnri.readers.times import Times, parse_times
+
+NO_LABEL = "Fill in a label, or remove such rows."
 
 
 def read_table(
@@ -33,7 +34,7 @@ def read_table(
     except InputError as error:
         raise InputError(f"Cannot read {title}: {error}") from None
     except UnicodeDecodeError:
-        raise InputError(f"Cannot read {title}: it is not UTF-8 text. Save it as UTF-8.") from None
+        raise InputError(f"Cannot read {title}: it is not UTF-8 text. Save it as UTF-8 ('CSV UTF-8').") from None
     except json.JSONDecodeError as error:
         raise InputError(f"Cannot read {title}: it is not valid JSON ({error}). Mend it or export it again.") from None
     except (OSError, ValueError, RecursionError, pa.ArrowException) as error:
@@ -47,7 +48,10 @@ class Table:
     def __init__(self, title: str, loaded: Loaded) -> None:
         self.title, self.names, self.sample, self.notices = title, loaded.names, loaded.sample, loaded.notices
         self._semicolons, self._columns = loaded.semicolons, _unnest(loaded.columns)
-        blank = reduce(np.logical_and, map(self.is_empty, self._columns))
+        first, *others = self._columns
+        blank = self.is_empty(first)
+        for role in others if blank.any() else ():
+            blank = blank & self.is_empty(role)
         self.rows = np.flatnonzero(~blank)
         if blank.any():
             self._columns = {role: column.filter(~blank) for role, column in self._columns.items()}
@@ -65,14 +69,15 @@ class Table:
         column = self._columns[role]
         if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
             return pc.fill_null(
-                pc.or_(pc.equal(pc.binary_length(column), 0), pc.utf8_is_space(column)), True
+                pc.or_(pc.equal(pc.binary_length(column), 0), pc.ascii_is_space(column)), True
             ).to_numpy()
         return pc.is_null(column, nan_is_null=True).to_numpy()
 
     def encode(self, role: str) -> tuple[Array, pa.Array]:
         """For each row, the index of its value among the distinct ones, and those."""
         column = self._columns[role]
-        self.refuse(role, self.is_empty(role), "Fill in a label, or remove such rows.")
+        if column.null_count or pa.types.is_floating(column.type):
+            self.refuse(role, self.is_empty(role), NO_LABEL)
         if pa.types.is_dictionary(column.type):
             column = column.cast(column.type.value_type)
         encoded = pc.dictionary_encode(column).combine_chunks()
@@ -89,7 +94,7 @@ class Table:
         places = {label: place for place, label in enumerate(labels)}
         codes = np.array([places[text] for text in texts], np.int32)[codes]
         if "" in places:
-            self.refuse(role, codes == places[""], "Fill in a label, or remove such rows.")
+            self.refuse(role, codes == places[""], NO_LABEL)
         return codes, labels
 
     def texts(self, role: str) -> list[str]:

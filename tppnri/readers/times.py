@@ -93,7 +93,10 @@ def _unless_dates(values: Array, time_format: str | None) -> Times:
     if not time_format and len(values):
         for digits, pattern in COMPACT_DATES.items():
             year = 10.0 ** (digits - 4)
-            if 1900 * year < values[0] < 2100 * year and 1900 * year < values.min() <= values.max() < 2100 * year:
+            if (
+                1900 * year < float(values[0]) < 2100 * year
+                and 1900 * year < values.min() <= values.max() < 2100 * year
+            ):
                 distinct, index = np.unique(values, return_inverse=True)
                 if (distinct % 1 == 0).all() and len(distinct) >= 5 and np.ptp(distinct) >= year / 10**4:
                     seconds = _strptime(pd.Series(distinct.astype(np.int64).astype(str)), pattern)
@@ -209,6 +212,9 @@ def _parse_dates(text: pa.Array, time_format: str | None) -> Times:
     values = np.full(len(text), np.nan)
     text = pc.replace_substring_regex(text, r"(:\d\d),(\d)", r"\1.\2")  # as Python's logging writes it
     text = pc.replace_substring_regex(text, r"(/\d{4}):", r"\1 ")  # as web servers do
+    if order in ORDERS:  # ISO dates parse several times faster
+        iso = r"\3-\2-\1" if order == "day-first" else r"\3-\1-\2"
+        text = pc.replace_substring_regex(text, r"^(\d\d)[./-](\d\d)[./-](\d{4})\b", iso)
     remaining = text.to_pandas()[dates]
     for _ in range(12):  # one column may mix a few spellings, such as times with and without seconds
         if remaining.empty:
