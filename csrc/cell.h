@@ -8,12 +8,12 @@ namespace tppnri {
 
 template <class L>
 TPPNRI_INLINE L sigmoid(L x) {
-  return reciprocal(1.0f + lane_exp(-x));
+  return falling_sigmoid(x * -kLog2E);
 }
 
 template <class L>
 TPPNRI_INLINE L lane_tanh(L x) {
-  return 1.0f - 2.0f * reciprocal(1.0f + lane_exp(2.0f * x));
+  return 1.0f - 2.0f * falling_sigmoid(x * (2.0f * kLog2E));
 }
 
 // The paper variant.

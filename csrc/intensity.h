@@ -33,7 +33,7 @@ TPPNRI_INLINE Differentiated<L> mean_decay(L x) {
     series_derivative = series_derivative * near + series;
     series = series * near + coefficient;
   }
-  const L left = lane_exp(-far), inverse = reciprocal(far), mean = (1.0f - left) * inverse;
+  const L left = lane_exp(-far), inverse = 1.0f / far, mean = (1.0f - left) * inverse;
   return {x < 0.5f ? series : mean, x < 0.5f ? series_derivative : (left - mean) * inverse};
 }
 

@@ -1,5 +1,5 @@
 // A lane type holds one value per target: `float` here, a SIMD vector in cpu/vector.h. It has the arithmetic
-// operators, comparisons for `?:`, and the four functions below. Declare a vector's overloads before cell.h and
+// operators, comparisons for `?:`, and the functions below. Declare a vector's overloads before cell.h and
 // intensity.h are included.
 #pragma once
 
@@ -14,9 +14,11 @@
 
 namespace tppnri {
 
-// Saturates at a finite value, so that a reciprocal of it is safe.
+constexpr float kLog2E = 1.44269504089f;
+
+// Saturates at a finite value.
 TPPNRI_INLINE float lane_exp(float x) { return expf(x > 87.0f ? 87.0f : x); }
-TPPNRI_INLINE float reciprocal(float x) { return 1.0f / x; }
+TPPNRI_INLINE float falling_sigmoid(float x) { return 1.0f / (1.0f + exp2f(x)); }
 
 // Both keep a NaN in x.
 TPPNRI_INLINE float at_most(float x, float limit) { return limit < x ? limit : x; }

@@ -47,9 +47,22 @@ class Weights {
   std::vector<float> values;
 };
 
+// Fetches memory into the second-level cache a line at a time, behind arithmetic. It may run past the end.
+class Prefetcher {
+ public:
+  explicit Prefetcher(const void* start) : address_(reinterpret_cast<uintptr_t>(start)) {}
+  TPPNRI_INLINED void step() {
+    __builtin_prefetch(reinterpret_cast<const void*>(address_), 0, 2);
+    address_ += kTileWidth * sizeof(Vec) / 4;
+  }
+
+ private:
+  uintptr_t address_;
+};
+
 // For each of Width vectors v and each output o: finish(v, o, start(v, o) + sum over k of w(o, k) x[v * stride + k]).
 template <int Width, class Start, class Finish>
-TPPNRI_INLINE void multiply(const Weights& w, const Vec* x, int stride, Start&& start, Finish&& finish) {
+TPPNRI_INLINE void multiply(const Weights& w, const Vec* x, int stride, Prefetcher& ahead, Start&& start, Finish&& finish) {
   const int outputs = w.outputs, inputs = w.inputs;
   for_row_tiles(outputs, [&](int first, auto height) TPPNRI_INLINED {
     constexpr int kHeight = decltype(height)::value;
@@ -64,6 +77,7 @@ TPPNRI_INLINE void multiply(const Weights& w, const Vec* x, int stride, Start&& 
         sums[i % Width][i / Width] += column[i / Width] * x[i % Width * stride + k];
       }
       column += outputs;
+      ahead.step();
     } while (++k < inputs);
     TPPNRI_UNROLL
     for (int i = 0; i < Width * kHeight; ++i) finish(i / kHeight, first + i % kHeight, sums[i / kHeight][i % kHeight]);

@@ -103,21 +103,22 @@ class Paper : public Targets {
     const auto starting_at = [](const float* bias) TPPNRI_INLINED {
       return [bias](int, int o) TPPNRI_INLINED { return splat<Vec>(bias[o]); };
     };
+    Prefetcher ahead(record + Width * kRecorded * h);
     Vec weight[Width], gate[Width];
     for (int v = 0; v < Width; ++v) {
       weight[v] = row(kMessageWeight, source, first + v), gate[v] = row(kUpdateGate, source, first + v);
       for (int c = 0; c < h; ++c) decayed[v * stride + c] = hidden[v * h + c] * decay[c];
     }
-    multiply<Width>(to_recurrent_, decayed, stride, starting_at(recurrent_bias),
+    multiply<Width>(to_recurrent_, decayed, stride, ahead, starting_at(recurrent_bias),
                     [&](int v, int c, Vec x) TPPNRI_INLINED { kept(v, kRecurrent, c) = x; });
-    multiply<Width>(to_content_, decayed, stride, starting_at(floats(from_source.vectors)),
+    multiply<Width>(to_content_, decayed, stride, ahead, starting_at(floats(from_source.vectors)),
                     [&](int v, int c, Vec x) TPPNRI_INLINED {
                       const Vec content = kept(v, kContent, c) = lane_tanh(x);
                       message[v * stride + c] = weight[v] * content;
                     });
-    multiply<Width>(to_gates_, decayed, stride, starting_at(gate_bias),
+    multiply<Width>(to_gates_, decayed, stride, ahead, starting_at(gate_bias),
                     [&](int v, int o, Vec x) TPPNRI_INLINED { kept(v, kReset, o) = sigmoid(x); });
-    multiply<Width>(to_candidate_, message, stride, starting_at(candidate_bias),
+    multiply<Width>(to_candidate_, message, stride, ahead, starting_at(candidate_bias),
                     [&](int v, int c, Vec x) TPPNRI_INLINED {
                       const Vec candidate = gru_candidate(x, kept(v, kReset, c), kept(v, kRecurrent, c));
                       kept(v, kCandidate, c) = candidate;

@@ -73,7 +73,9 @@ class PaperGradient {
     const SelfUpdate own = paper_.self_cell.update(hidden, source, decay, time.clock);
 
     for_column_tiles(paper_.vectors, [&](int first, auto width) TPPNRI_INLINED {
-      affect_backward<decltype(width)::value>(hidden + first * size_, record + first * Paper::kRecorded * size_, first,
+      // After the last tile comes the first one of the tape's previous slot.
+      const int after = first + width < paper_.vectors ? (first + width) * Paper::kRecorded * size_ : -paper_.state_size - paper_.record_size;
+      affect_backward<decltype(width)::value>(hidden + first * size_, record + first * Paper::kRecorded * size_, Prefetcher(record + after), first,
                                               source, decay, elapsed, d_hidden + first * size_);
       if (pending_count_ >= kItemsPerFlush) flush();
     });
@@ -113,7 +115,7 @@ class PaperGradient {
   static constexpr int kItemsPerFlush = 14;
 
   template <int Width>
-  __attribute__((noinline)) void affect_backward(const Vec* hidden, const Vec* record, int first, int source,
+  __attribute__((noinline)) void affect_backward(const Vec* hidden, const Vec* record, Prefetcher ahead, int first, int source,
                                                  const Channels& decay, float elapsed, Vec* d_hidden) {
     const int h = size_, stride = item_size_;
     Vec *items = pending_ + pending_count_ * stride, *from_source = from_source_, *rate = rate_;
@@ -142,7 +144,7 @@ class PaperGradient {
       sums_.add_row(kUpdateGate, source, first + v, d_gate);
     }
     multiply<Width>(
-        to_message_, &item(0, kDCandidate, 0), stride, [&](int, int) TPPNRI_INLINED { return Vec{}; },
+        to_message_, &item(0, kDCandidate, 0), stride, ahead, [&](int, int) TPPNRI_INLINED { return Vec{}; },
         [&](int v, int c, Vec d_message) TPPNRI_INLINED {
           const Vec content = kept(v, Paper::kContent, c), d_content = message_gradient(content, weight[v], d_message);
           item(v, kMessage, c) = weight[v] * content, item(v, kDContent, c) = d_content;
@@ -150,7 +152,7 @@ class PaperGradient {
           from_source[c] += d_content;
         });
     multiply<Width>(
-        to_decayed_, &item(0, kDReset, 0), stride, [&](int v, int c) TPPNRI_INLINED { return d_hidden[v * h + c]; },
+        to_decayed_, &item(0, kDReset, 0), stride, ahead, [&](int v, int c) TPPNRI_INLINED { return d_hidden[v * h + c]; },
         [&](int v, int c, Vec d_decayed) TPPNRI_INLINED {
           rate[c] -= elapsed * (d_decayed * item(v, kDecayed, c));
           d_hidden[v * h + c] = d_decayed * decay[c];

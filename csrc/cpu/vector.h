@@ -30,10 +30,8 @@ TPPNRI_INLINE bool any(Vec x) { return _mm512_cmp_ps_mask(x, Vec{}, _CMP_NEQ_UQ)
 TPPNRI_INLINE float sum(Vec x) { return _mm512_reduce_add_ps(x); }
 TPPNRI_INLINE Vec nearest_integer(Vec x) { return _mm512_roundscale_ps(x, _MM_FROUND_NO_EXC); }
 TPPNRI_INLINE Vec times_power_of_two(Vec x, Vec exponent) { return _mm512_scalef_ps(x, exponent); }
-TPPNRI_INLINE Vec reciprocal(Vec x) {
-  const Vec estimate = _mm512_rcp14_ps(x);
-  return estimate + estimate * (1.0f - x * estimate);
-}
+// These instructions overflow to infinity and underflow to 0 by themselves.
+TPPNRI_INLINE Vec safe_exponent(Vec x) { return x; }
 
 #else
 
@@ -77,16 +75,23 @@ TPPNRI_INLINE Vec times_power_of_two(Vec x, Vec exponent) {
   typedef uint32_t Bits __attribute__((vector_size(4 * kLanes)));
   return x * (Vec)((Bits)(exponent + (kRounder + 127.0f)) << 23);
 }
-TPPNRI_INLINE Vec reciprocal(Vec x) { return 1.0f / x; }
+TPPNRI_INLINE Vec safe_exponent(Vec x) { return at_least(at_most(x, splat<Vec>(120.0f)), splat<Vec>(-127.0f)); }
 
 #endif
 
 // Within 2e-7 of exp near 0, and exactly 1 there. Gives 0 below -88 and saturates above 87.
 TPPNRI_INLINE Vec lane_exp(Vec x) {
-  const Vec power = at_least(at_most(x * 1.44269504089f, splat<Vec>(125.0f)), splat<Vec>(-127.0f));
+  const Vec power = at_least(at_most(x * kLog2E, splat<Vec>(125.0f)), splat<Vec>(-127.0f));
   const Vec whole = nearest_integer(power), f = power - whole;
   const Vec tail = 5.550732851e-2f + f * (9.671512718e-3f + f * 1.326472712e-3f);
   return times_power_of_two(1.0f + f * (0.6931469776f + f * (0.2402224208f + f * tail)), whole);
+}
+
+// 1 / (1 + 2^x) within 2e-7. The fractional power is a ratio of quadratics, which shares the sigmoid's division.
+TPPNRI_INLINE Vec falling_sigmoid(Vec x) {
+  const Vec power = safe_exponent(x), whole = nearest_integer(power), f = power - whole;
+  const Vec even = f * f + 25.03910668f, denominator = even - 8.67783884f * f;
+  return denominator / (denominator + times_power_of_two(even + 8.67783884f * f, whole));
 }
 
 TPPNRI_INLINE void add_to(float* to, int count, Vec x) { store(to, count, load(to, count) + x); }
