@@ -91,7 +91,7 @@ class MessagePassingTPP(nn.Module):
         types = self.num_types
         if adjacency.dim() not in (2, 3) or adjacency.shape[-2:] != (types, types):
             raise InputError(
-                f"adjacency has shape {list(adjacency.shape)}, but must be [{types}, {types}], or one such per sequence."
+                f"adjacency has shape {list(adjacency.shape)}, but must be [{types}, {types}], or one per sequence."
             )
         return self.network.weights(), *self.network.matrices(adjacency), self.log_base
 

@@ -15,14 +15,14 @@ class alignas(sizeof(Vec)) BackwardPart {
         task_(task),
         variant_(problem),
         sums_(variant_, task, first_part),
-        gradient_(variant_, sums_),
+        gradient_(new Gradient(variant_, sums_)),
         slot_size_(variant_.state_size + variant_.record_size),
         d_hidden_(variant_.state_size),
         per_type_(variant_.vectors) {}
 
   void run(const std::vector<int64_t>& sequences) {
     for (const int64_t sequence : sequences) run(sequence);
-    gradient_.finish();
+    gradient_->finish();
   }
 
   void add_to_outputs() const { sums_.add_to_outputs(); }
@@ -82,17 +82,25 @@ class alignas(sizeof(Vec)) BackwardPart {
         slot -= slot_size_;
         time = times_[step - begin];
         time.wait(problem_.dt[step]);
-        gradient_.apply_backward(slot, slot + variant_.state_size, source, time, d_hidden_);
+        gradient_->apply_backward(slot, slot + variant_.state_size, source, time, d_hidden_);
       }
-      gradient_.read_backward(step, slot, elapsed, task_.d_log_intensity[step], task_.d_integral[step], d_hidden_);
+      gradient_->read_backward(step, slot, elapsed, task_.d_log_intensity[step], task_.d_integral[step], d_hidden_);
+      if (++steps_done_ % kStepsPerCarry == 0) {
+        gradient_->finish();
+        sums_.carry();
+        gradient_.reset(new Gradient(variant_, sums_));
+      }
     }
   }
+
+  static constexpr int kStepsPerCarry = 4096;
 
   const Problem& problem_;
   const Backward& task_;
   typename Gradient::Variant variant_;
-  const GradientSums sums_;
-  Gradient gradient_;
+  GradientSums sums_;
+  std::unique_ptr<Gradient> gradient_;
+  int64_t steps_done_ = 0;
   const int64_t slot_size_;
   const Vectors d_hidden_, per_type_;
   std::vector<Time> times_;

@@ -50,7 +50,7 @@ class Weights {
 // Fetches memory into the second-level cache a line at a time, behind arithmetic. It may run past the end.
 class Prefetcher {
  public:
-  explicit Prefetcher(const void* start) : address_(reinterpret_cast<uintptr_t>(start)) {}
+  Prefetcher(const Vec* base, int offset) : address_(reinterpret_cast<uintptr_t>(base) + offset * sizeof(Vec)) {}
   TPPNRI_INLINED void step() {
     __builtin_prefetch(reinterpret_cast<const void*>(address_), 0, 2);
     address_ += kTileWidth * sizeof(Vec) / 4;
@@ -84,25 +84,51 @@ TPPNRI_INLINE void multiply(const Weights& w, const Vec* x, int stride, Prefetch
   });
 }
 
-// total[r * columns + c] += the sum over `count` (at least 1) items, `stride` apart, of left[r] * right[c].
-inline void add_outer_products(const Vec* left, int rows, const Vec* right, int columns, int count, int stride,
-                               Vec* total) {
-  for_row_tiles(rows, [&](int row, auto height) TPPNRI_INLINED {
-    for_column_tiles(columns, [&](int column, auto width) TPPNRI_INLINED {
-      constexpr int kHeight = decltype(height)::value, kWidth = decltype(width)::value;
-      Vec sums[kHeight * kWidth] = {};
-      const Vec *a = left + row, *b = right + column;
-      int remaining = count;
-      do {
+// The gradient of a matrix and its bias: sums of left[row] * right[column], and of left[row] alone. They are kept
+// lane by lane, in the order in which tiles visit them.
+class OuterSums {
+ public:
+  OuterSums(int rows, int columns) : rows_(rows), columns_(columns), sums_(rows * (columns + 1)) {}
+
+  // Adds `count` items, at least one, that lie `stride` apart.
+  void add(const Vec* left, const Vec* right, int count, int stride) {
+    Vec* total = sums_;
+    for_row_tiles(rows_, [&](int row, auto height) TPPNRI_INLINED {
+      constexpr int kHeight = decltype(height)::value;
+      const auto add_tile = [&](auto width, const Vec* b, auto bias) TPPNRI_INLINED {
+        constexpr int kWidth = decltype(width)::value;
+        Vec sums[kHeight * kWidth] = {};
+        const Vec* a = left + row;
+        for (int item = 0; item == 0 || item < count; ++item, a += stride, b += stride) {
+          TPPNRI_UNROLL
+          for (int i = 0; i < kHeight * kWidth; ++i) sums[i] += bias ? a[i] : a[i / kWidth] * b[i % kWidth];
+        }
         TPPNRI_UNROLL
-        for (int i = 0; i < kHeight * kWidth; ++i) sums[i] += a[i / kWidth] * b[i % kWidth];
-        a += stride, b += stride;
-      } while (--remaining);
-      TPPNRI_UNROLL
-      for (int i = 0; i < kHeight * kWidth; ++i) total[(row + i / kWidth) * columns + column + i % kWidth] += sums[i];
+        for (int i = 0; i < kHeight * kWidth; ++i) *total++ += sums[i];
+      };
+      for_column_tiles(columns_, [&](int column, auto width) TPPNRI_INLINED {
+        add_tile(width, right + column, std::false_type{});
+      });
+      add_tile(Size<1>{}, right, std::true_type{});
     });
-  });
-}
+  }
+
+  // Calls matrix(row, column, sum) and bias(row, sum) for every element.
+  template <class Matrix, class Bias>
+  void read(Matrix&& matrix, Bias&& bias) const {
+    const Vec* total = sums_;
+    for_row_tiles(rows_, [&](int row, int height) {
+      for_column_tiles(columns_, [&](int column, int width) {
+        for (int i = 0; i < height * width; ++i) matrix(row + i / width, column + i % width, sum(*total++));
+      });
+      for (int i = 0; i < height; ++i) bias(row + i, sum(*total++));
+    });
+  }
+
+ private:
+  const int rows_, columns_;
+  const Vectors sums_;
+};
 
 }  // namespace
 }  // namespace tppnri

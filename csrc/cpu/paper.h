@@ -17,14 +17,14 @@ struct Rows {
 
 class Paper : public Targets {
  public:
-  // What `apply` keeps for the backward pass: H Vecs of each of these, per vector of targets.
+  // What `apply` keeps for the backward pass: H Vecs of each of these, per vector of targets, then the self-update.
   enum Recorded { kContent, kReset, kKeep, kRecurrent, kCandidate, kRecorded };
 
   static double step_cost(const Problem& p) { return 7.0 * (p.types + kLanes) * p.hidden_size * p.hidden_size; }
 
   explicit Paper(const Problem& problem)
       : Targets(problem),
-        record_size(kRecorded * state_size),
+        record_size(kRecorded * state_size + sizeof(SelfUpdate) / sizeof(Vec)),
         self_cell(*this),
         readout(load_channels(input(kReadout), size)),
         slope(vectors),
@@ -73,6 +73,7 @@ class Paper : public Targets {
   void apply(const Vec* hidden, Vec* next, Vec* record, int source, Time time) {
     const Channels decay = decay_over(time.elapsed);
     const SelfUpdate own = self_cell.update(hidden, source, decay, time.clock);
+    if (record) std::memcpy(record + kRecorded * state_size, &own, sizeof own);
     const Channels from_source = self_cell.from_source(own.after);
     for_column_tiles(vectors, [&](int first, auto width) TPPNRI_INLINED {
       Vec* kept = record ? record + first * kRecorded * size : unkept_record_;
@@ -103,7 +104,7 @@ class Paper : public Targets {
     const auto starting_at = [](const float* bias) TPPNRI_INLINED {
       return [bias](int, int o) TPPNRI_INLINED { return splat<Vec>(bias[o]); };
     };
-    Prefetcher ahead(record + Width * kRecorded * h);
+    Prefetcher ahead(record, Width * kRecorded * h);
     Vec weight[Width], gate[Width];
     for (int v = 0; v < Width; ++v) {
       weight[v] = row(kMessageWeight, source, first + v), gate[v] = row(kUpdateGate, source, first + v);

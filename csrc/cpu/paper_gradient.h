@@ -22,16 +22,15 @@ class PaperGradient {
         item_size_(kPending * size_ | 1),
         self_cell_(paper),
         to_message_(size_, 3 * size_,
-                    [&](int k, int o) { return Rows(paper, kAffectInput, 0)((o + 2 * size_) % (3 * size_), k); }),
+                    [&](int k, int o) { return Rows(paper, kAffectInput, 0)(input_row(o), k); }),
         to_decayed_(size_, 4 * size_,
                     [&](int k, int o) {
                       return o < 3 * size_ ? Rows(paper, kAffectHidden, 0)(o, k)
                                            : Rows(paper, kMessageTarget, 0)(o - 3 * size_, k);
                     }),
         pending_((kItemsPerFlush + kTileWidth) * item_size_),
-        with_message_(3 * size_ * size_),
-        with_decayed_(4 * size_ * size_),
-        bias_(4 * size_),
+        with_message_(3 * size_, size_),
+        with_decayed_(4 * size_, size_),
         rate_(size_),
         readout_(size_),
         slope_(paper.vectors),
@@ -70,12 +69,16 @@ class PaperGradient {
     Channels d_own{}, d_from_source{};
     for (int c = 0; c < size_; ++c) d_own[c] = std::exchange(floats(d_hidden)[paper_.at(source, c)], 0.0f);
     std::memset(from_source_, 0, size_ * sizeof(Vec));
-    const SelfUpdate own = paper_.self_cell.update(hidden, source, decay, time.clock);
+    SelfUpdate own;
+    std::memcpy(&own, record + Paper::kRecorded * paper_.state_size, sizeof own);
 
     for_column_tiles(paper_.vectors, [&](int first, auto width) TPPNRI_INLINED {
-      // After the last tile comes the first one of the tape's previous slot.
-      const int after = first + width < paper_.vectors ? (first + width) * Paper::kRecorded * size_ : -paper_.state_size - paper_.record_size;
-      affect_backward<decltype(width)::value>(hidden + first * size_, record + first * Paper::kRecorded * size_, Prefetcher(record + after), first,
+      // After the last tile comes the tape's previous slot.
+      const Vec* kept = record + first * Paper::kRecorded * size_;
+      const Prefetcher ahead = first + width < paper_.vectors
+                                   ? Prefetcher(kept, width * Paper::kRecorded * size_)
+                                   : Prefetcher(hidden, -paper_.state_size - paper_.record_size);
+      affect_backward<decltype(width)::value>(hidden + first * size_, kept, ahead, first,
                                               source, decay, elapsed, d_hidden + first * size_);
       if (pending_count_ >= kItemsPerFlush) flush();
     });
@@ -91,16 +94,13 @@ class PaperGradient {
   void finish() {
     if (pending_count_) flush();
     const int h = size_;
-    for (int o = 0; o < 3 * h; ++o) {
-      const int input_row = (o + 2 * h) % (3 * h);
-      sums_.add(kAffectInputBias, input_row, sum(bias_[o]));
-      sums_.add(kAffectHiddenBias, o, sum(bias_[h + o]));
-      for (int k = 0; k < h; ++k) {
-        sums_.add(kAffectInput, input_row * h + k, sum(with_message_[o * h + k]));
-        sums_.add(kAffectHidden, o * h + k, sum(with_decayed_[o * h + k]));
-      }
-    }
-    for (int i = 0; i < h * h; ++i) sums_.add(kMessageTarget, i, sum(with_decayed_[3 * h * h + i]));
+    with_message_.read([&](int o, int k, float x) { sums_.add(kAffectInput, input_row(o) * h + k, x); },
+                       [&](int o, float x) { sums_.add(kAffectInputBias, input_row(o), x); });
+    with_decayed_.read(
+        [&](int o, int k, float x) { sums_.add(o < 3 * h ? kAffectHidden : kMessageTarget, o % (3 * h) * h + k, x); },
+        [&](int o, float x) {
+          if (o < 3 * h) sums_.add(kAffectHiddenBias, o, x);
+        });
     for (int c = 0; c < h; ++c) {
       sums_.add(kRate, c, sum(rate_[c]) + own_rate_[c]);
       sums_.add(kReadout, c, sum(readout_[c]));
@@ -113,6 +113,9 @@ class PaperGradient {
   // The weights' gradients are kept lane by lane and outgrow the first-level cache, so they are visited only once
   // per this many items.
   static constexpr int kItemsPerFlush = 14;
+
+  // The row of `affect_input` that meets the o-th pending gradient.
+  int input_row(int o) const { return (o + 2 * size_) % (3 * size_); }
 
   template <int Width>
   __attribute__((noinline)) void affect_backward(const Vec* hidden, const Vec* record, Prefetcher ahead, int first, int source,
@@ -162,12 +165,8 @@ class PaperGradient {
 
   __attribute__((noinline)) void flush() {
     const int h = size_, count = std::exchange(pending_count_, 0), stride = item_size_;
-    Vec *items = pending_, *bias = bias_;
-    add_outer_products(items + kDCandidate * h, 3 * h, items + kMessage * h, h, count, stride, with_message_);
-    add_outer_products(items + kDReset * h, 4 * h, items + kDecayed * h, h, count, stride, with_decayed_);
-    for (int i = 0; i < count; ++i) {
-      for (int o = 0; o < 4 * h; ++o) bias[o] += items[i * stride + kDCandidate * h + o];
-    }
+    with_message_.add(pending_ + kDCandidate * h, pending_ + kMessage * h, count, stride);
+    with_decayed_.add(pending_ + kDReset * h, pending_ + kDecayed * h, count, stride);
   }
 
   const Paper& paper_;
@@ -178,7 +177,8 @@ class PaperGradient {
   const Vectors pending_;
   int pending_count_ = 0;
   // Gradients so far, and two scratch arrays.
-  const Vectors with_message_, with_decayed_, bias_, rate_, readout_, slope_, from_source_, d_level_;
+  OuterSums with_message_, with_decayed_;
+  const Vectors rate_, readout_, slope_, from_source_, d_level_;
   Channels own_rate_{};
 };
 

@@ -85,9 +85,10 @@ def values_and_gradients(case: Case, backend: str) -> dict[str, Tensor]:
     with torch.enable_grad():
         log_intensity, integral, state = api.run(*case, backend=backend)
         outputs = {"log_intensity": log_intensity, "integral": integral, "final_hidden": state.hidden}
-        loss = sum((x.flatten() * (1.5 + torch.arange(x.numel()).sin()).to(x)).sum() for x in outputs.values())
+        flat = torch.cat([output.flatten() for output in outputs.values()])
+        loss = flat @ (1.5 + torch.arange(len(flat)).sin()).to(flat)
         inputs = case.differentiable()
-        gradients = torch.autograd.grad([loss], list(inputs.values()), materialize_grads=True)  # type: ignore[list-item]
+        gradients = torch.autograd.grad(loss, list(inputs.values()), materialize_grads=True)
     results = {**outputs, "elapsed": state.elapsed, "clock": state.clock, **dict(zip(inputs, gradients, strict=True))}
     return {name: tensor.detach().cpu().double() for name, tensor in results.items()}
 

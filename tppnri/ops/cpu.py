@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -19,24 +20,25 @@ INSTRUCTION_SETS = ("avx512", "avx2", "portable")
 ONE_PASS_LIKELIHOOD = True
 
 try:
-    from tppnri import _cpu  # type: ignore[attr-defined]
+    _cpu = import_module("tppnri._cpu")
 except ImportError as error:
+    _runnable: list[str] = []
     _missing: str | None = f"its extension did not load ({error}). Install a C++ compiler, then reinstall tppnri"
 else:
-    _missing = None
+    _runnable, _missing = _cpu.instruction_sets(), None
 
 _chosen: list[str] = []
 
 
 def why_unavailable(instruction_set: str = "portable") -> str | None:
-    if _missing is None and instruction_set not in _cpu.instruction_sets():
+    if _missing is None and instruction_set not in _runnable:
         return f"this processor has no {instruction_set} instructions"
     return _missing
 
 
 def instruction_set() -> str:
     """The one in use: the fastest that this processor has, outside `using`."""
-    return _chosen[-1] if _chosen else _cpu.instruction_sets()[0]
+    return _chosen[-1] if _chosen else _runnable[0]
 
 
 @contextmanager
