@@ -5,6 +5,7 @@
 #include "default_gradient.h"
 #include "forward.h"
 #include "leave_out.h"
+#include "moments.h"
 #include "paper_gradient.h"
 #include "peak.h"
 #include "sample.h"
@@ -30,6 +31,6 @@ void sample(const Problem& problem, const Sampling& task, Drawn* drawn, int thre
 
 }  // namespace
 
-const Kernels TPPNRI_KERNELS = {forward, backward, leave_out, sample, multiply_adds};
+const Kernels TPPNRI_KERNELS = {forward, backward, leave_out, sample, respond, collect, moments, multiply_adds};
 
 }  // namespace tppnri

@@ -27,6 +27,7 @@
 
 #include "../problem.h"
 #include "runtime.h"
+#include "traces_task.h"
 
 namespace tppnri {
 
@@ -40,6 +41,9 @@ struct Kernels {
   void (*backward)(const Problem&, const Backward&, int threads);
   void (*leave_out)(const Problem&, const LeaveOut&, int threads);
   void (*sample)(const Problem&, const Sampling&, Drawn* per_sequence, int threads);
+  void (*respond)(const Traces&, const float* coefficients, double* response, int threads);
+  void (*collect)(const Traces&, const float* weight, double* sums, int threads);
+  void (*moments)(const Traces&, const Moments&, int threads);
   double (*multiply_adds)(int64_t rounds);
 };
 

@@ -56,6 +56,31 @@ void leave_out(const std::string& instruction_set, int threads, const ProblemArg
   kernels(instruction_set).leave_out(make_problem(problem), task, threads);
 }
 
+using TracesArgument = std::tuple<int, int, int64_t, std::array<uintptr_t, 9>>;
+
+Traces make_traces(const TracesArgument& argument) {
+  const auto& [types, width, probes, arrays] = argument;
+  const Addresses<9> a{arrays};
+  return {types, width, probes, a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8]};
+}
+
+void respond(const std::string& instruction_set, int threads, const TracesArgument& traces,
+             const std::array<uintptr_t, 2>& arrays) {
+  kernels(instruction_set).respond(make_traces(traces), Address{arrays[0]}, Address{arrays[1]}, threads);
+}
+
+void collect(const std::string& instruction_set, int threads, const TracesArgument& traces,
+             const std::array<uintptr_t, 2>& arrays) {
+  kernels(instruction_set).collect(make_traces(traces), Address{arrays[0]}, Address{arrays[1]}, threads);
+}
+
+void moments(const std::string& instruction_set, int threads, const TracesArgument& traces, bool by_timescale,
+             double shrinkage, const std::array<uintptr_t, 9>& arrays) {
+  const Addresses<9> a{arrays};
+  const Moments task{by_timescale, shrinkage, a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8]};
+  kernels(instruction_set).moments(make_traces(traces), task, threads);
+}
+
 double multiply_adds(const std::string& instruction_set, int64_t rounds) {
   return kernels(instruction_set).multiply_adds(rounds);
 }
@@ -94,5 +119,8 @@ PYBIND11_MODULE(_cpu, module) {
   module.def("backward", &tppnri::backward, without_gil);
   module.def("leave_out", &tppnri::leave_out, without_gil);
   module.def("sample", &tppnri::sample);
+  module.def("respond", &tppnri::respond, without_gil);
+  module.def("collect", &tppnri::collect, without_gil);
+  module.def("moments", &tppnri::moments, without_gil);
   module.def("multiply_adds", &tppnri::multiply_adds, without_gil);
 }

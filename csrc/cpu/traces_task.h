@@ -1,0 +1,32 @@
+// The default variant's state, split by source: a trace is one source's decayed event count on each timescale.
+// tppnri/ops/traces.py defines the three sums that are taken over traces, and checks shapes and indices.
+#pragma once
+
+#include <cstdint>
+
+namespace tppnri {
+
+constexpr int kTimescales = 16;
+
+struct Traces {
+  int types, width;  // D, and the K candidate sources per target
+  int64_t probes;
+  const float* rate;  // [kTimescales]
+  const double* event_time;  // [events], in the order in which they apply
+  const int32_t *event_type, *event_sequence;
+  const double* probe_time;  // [probes], in the same order
+  const int32_t *probe_target, *probe_sequence;
+  const int64_t* probe_seen;  // how many events come before the probe
+  const int32_t* candidates;  // [D, K]: a type, D for all events, or -1 for none
+};
+
+struct Moments {
+  bool by_timescale;  // whether there are kTimescales features rather than K
+  double shrinkage;  // of a sequence's own base rate; infinite where it has none
+  const float* mixing;  // [D, K] by timescale, else [D, K, kTimescales]
+  const float *slope, *scale, *anchor;  // [probes]
+  const float *size, *trial;  // [D, K], or null for no profile
+  double *first, *gram, *profile;  // [D, F], [D, F + 1, F + 1] and [D, 4, K], all zeroed
+};
+
+}  // namespace tppnri

@@ -1,0 +1,71 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from tppnri.ops import cpu
+from tppnri.ops.traces import TIMESCALES, Probes, ProbeWeights, Sources, TraceSums
+
+RUNNABLE = [name for name in cpu.INSTRUCTION_SETS if not cpu.why_unavailable(name)]
+
+
+def draw(seed, types, width, events=700, probes=900):
+    rng = np.random.default_rng(seed)
+    sequence = np.sort(rng.choice([0, 1, 3, 4], events + probes))
+    time = np.cumsum(np.exp(rng.uniform(-7, 1, events + probes)))
+    time -= time[np.searchsorted(sequence, sequence)]
+    kind, applies = rng.integers(types, size=len(time)), rng.permutation(len(time)) < events
+    rate = torch.logspace(2, -2, TIMESCALES)
+    sources = Sources(rate, *(torch.tensor(x[applies]) for x in (time, kind, sequence)))
+    reading = Probes(*(torch.tensor(x[~applies]) for x in (time, kind, sequence, applies.cumsum())))
+    return sources, reading, torch.tensor(rng.integers(-1, types + 1, (types, width)))
+
+
+def assert_close(got, expected):
+    torch.testing.assert_close(got, expected, rtol=1e-4, atol=1e-5 * float(expected.abs().max()))
+
+
+def test_the_reference_adds_up_every_earlier_event():
+    sources, probes, candidates = draw(0, 3, 2, events=60, probes=40)
+    coefficients = torch.rand(3, 2, TIMESCALES, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    expected = [
+        sum(
+            float(coefficients[target, slot] @ torch.exp(-sources.rate.double() * (time - sources.time[event])))
+            for slot, source in enumerate(candidates[target])
+            for event in range(seen)
+            if sources.sequence[event] == sequence and source in (sources.type[event], 3)
+        )
+        for time, target, sequence, seen in zip(*probes, strict=True)
+    ]
+    got = TraceSums(sources, probes, 3, "reference").respond(candidates, coefficients)
+    np.testing.assert_allclose(got, expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("instruction_set", RUNNABLE)
+@pytest.mark.parametrize(("types", "width", "shrinkage"), [(1, 1, math.inf), (3, 16, 0.5), (17, 37, 2.0)])
+def test_the_kernels_match_the_reference(instruction_set, types, width, shrinkage):
+    sources, probes, candidates = draw(types, types, width)
+    candidates[0, 0] = 0
+    torch.manual_seed(width)
+    shapes, weights = torch.rand(types, width, TIMESCALES), ProbeWeights(*torch.rand(3, len(probes.time)))
+    sizes = 1e-4 * torch.rand(types, width), torch.rand(types, width)
+
+    def every_sum(backend):
+        sums = TraceSums(sources, probes, types, backend)
+        by_source = sums.moments(candidates, shapes, weights, shrinkage, sizes)
+        by_timescale = sums.moments(candidates, shapes[..., 0], weights, shrinkage)
+        simple = sums.respond(candidates, shapes), *sums.collect(candidates, weights.slope)
+        return *simple, *by_source[:2], *by_source.profile.unbind(1), *by_timescale
+
+    with cpu.using(instruction_set):
+        for got, expected in zip(every_sum("cpu"), every_sum("reference"), strict=True):
+            assert_close(got, expected)
+
+
+def test_indices_out_of_range_never_reach_the_kernel():
+    sources, probes, candidates = draw(0, 3, 2)
+    with pytest.raises(ValueError, match="types"):
+        TraceSums(sources, probes, 2)
+    with pytest.raises(ValueError, match="candidates"):
+        TraceSums(sources, probes, 3).respond(candidates + 9, torch.ones(3, 2, TIMESCALES))

@@ -1,0 +1,10 @@
+"""Sums over the default variant's state, split by source, from which its graph is inferred.
+
+Without a forget gate, a target's state is a weighted sum of its sources' traces. So these sums visit only a target's
+own probes and candidates, however many other types and events there are.
+"""
+
+from tppnri.ops.traces.sums import TraceSums
+from tppnri.ops.traces.types import NO_SOURCE, TIMESCALES, Moments, Probes, ProbeWeights, Sources
+
+__all__ = ["NO_SOURCE", "TIMESCALES", "Moments", "ProbeWeights", "Probes", "Sources", "TraceSums"]

@@ -1,0 +1,83 @@
+"""The sums over traces in plain PyTorch, one target at a time."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from tppnri.ops.traces.types import NO_SOURCE, TIMESCALES, Moments, Probes, ProbeWeights, Sources
+
+LEAST_SHARE_LEFT = 1e-7  # of an intensity without one source, which float32 cannot resolve below this
+
+
+def _traces_after_events(time: Tensor, sequence: Tensor, rate: Tensor) -> Tensor:
+    """[events, TIMESCALES], for the events of one source. Each round doubles the history that is summed."""
+    traces, reach = torch.ones(len(time), TIMESCALES, dtype=torch.float64), 1
+    while (same := sequence[reach:] == sequence[:-reach]).any():
+        decay = torch.exp(-(time[reach:] - time[:-reach]).abs()[:, None] * rate) * same[:, None]
+        traces[reach:] += decay * traces[:-reach]
+        reach *= 2
+    return traces
+
+
+def _by_target(sources: Sources, probes: Probes, candidates: Tensor) -> Iterator[tuple[int, Tensor, Tensor]]:
+    """Each target, the indices of its probes and their traces [probes, K, TIMESCALES]."""
+    rate, histories = sources.rate.double(), {}
+    for source in set(candidates.unique().tolist()) - {NO_SOURCE}:
+        events = ((sources.type == source) | (source == len(candidates))).nonzero()[:, 0]
+        if len(events):
+            histories[source] = events, _traces_after_events(sources.time[events], sources.sequence[events], rate)
+    for target, own in enumerate(candidates.tolist()):
+        rows = (probes.target == target).nonzero()[:, 0]
+        traces = torch.zeros(len(rows), len(own), TIMESCALES, dtype=torch.float64)
+        for slot, source in enumerate(own):
+            if source in histories:
+                events, after = histories[source]
+                last = torch.searchsorted(events, probes.seen[rows]) - 1
+                heard = (last >= 0) & (sources.sequence[events[last]] == probes.sequence[rows])
+                age = (probes.time[rows] - sources.time[events[last]]).abs()
+                traces[:, slot] = after[last] * torch.exp(-age[:, None] * rate) * heard[:, None]
+        yield target, rows, traces
+
+
+def respond(sources: Sources, probes: Probes, candidates: Tensor, coefficients: Tensor) -> Tensor:
+    response = torch.zeros_like(probes.time)
+    for target, rows, traces in _by_target(sources, probes, candidates):
+        response[rows] = (traces * coefficients[target]).sum((1, 2))
+    return response
+
+
+def collect(sources: Sources, probes: Probes, candidates: Tensor, weight: Tensor) -> Tensor:
+    sums = []
+    for _, rows, traces in _by_target(sources, probes, candidates):
+        weighted = traces * weight[rows, None, None]
+        sums.append(torch.stack([weighted.sum(0), weighted.square().sum(0)], 1))
+    return torch.stack(sums)
+
+
+def moments(
+    sources: Sources,
+    probes: Probes,
+    candidates: Tensor,
+    mixing: Tensor,
+    weights: ProbeWeights,
+    shrinkage: float,
+    sizes: tuple[Tensor, Tensor] | None,
+) -> Moments:
+    parts = []
+    for target, rows, traces in _by_target(sources, probes, candidates):
+        by_timescale = mixing.dim() == 2
+        x = (traces * mixing[target, :, None]).sum(1) if by_timescale else (traces * mixing[target]).sum(2).relu()
+        slope, scale, anchor = (weight[rows, None].double() for weight in weights)
+        scaled = x * scale
+        z = torch.cat([scaled, anchor], 1)
+        present, sequence = probes.sequence[rows].unique(return_inverse=True)
+        own = z.new_zeros(len(present), z.shape[1]).index_add_(0, sequence, z * anchor)
+        gram = z.T @ z - own.T @ (own / (own[:, -1:] + shrinkage))
+        profile = x.new_zeros(4, x.shape[1])
+        if sizes:
+            without = (1 - scaled * sizes[0][target]).clamp_min(LEAST_SHARE_LEFT)
+            tried = without + scaled * sizes[1][target]
+            profile = torch.stack([scaled**2, (tried / without).log(), scaled / tried, (scaled / tried) ** 2]).sum(1)
+        parts.append(((x * slope).sum(0), gram, profile))
+    return Moments(*map(torch.stack, zip(*parts, strict=True)))
