@@ -59,7 +59,8 @@ def test_a_runaway_stops():
 
 
 @pytest.mark.parametrize(
-    ("weights", "base_rates", "end"), [([[0.1]], [1, 1], 1), ([[-0.1]], [1], 1), ([[0.1]], [np.nan], 1), ([[0]], [1], 0)]
+    ("weights", "base_rates", "end"),
+    [([[0.1]], [1, 1], 1), ([[-0.1]], [1], 1), ([[0.1]], [np.nan], 1), ([[0]], [1], 0)],
 )
 def test_bad_processes_are_refused(weights, base_rates, end):
     with pytest.raises(InputError):

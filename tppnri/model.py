@@ -16,7 +16,7 @@ from tppnri.events import Events
 from tppnri.events.clock import finer_than
 from tppnri.forecasting.intensity import intensity
 from tppnri.forecasting.prediction import Prediction, predict
-from tppnri.forecasting.process import FittedProcess
+from tppnri.forecasting.process import FittedProcess, following
 from tppnri.forecasting.scoring import GoodnessOfFit, goodness_of_fit, log_likelihood
 from tppnri.forecasting.simulation import simulate
 from tppnri.inference.options import forward_backend
@@ -81,7 +81,7 @@ class TPPNRI:
         """
         if y is not None or (resume and checkpoint is None):
             raise InputError("Name the validation events as validation=, and give a checkpoint= to resume from.")
-        events = events if isinstance(events, Events) else read_events(events)
+        events = _read(events)
         held_out = float(validation) if isinstance(validation, Real) else _read(validation, events.reading, events.tick)
         path = None if checkpoint is None else Path(checkpoint)
         self._record = train(events, held_out, self.get_params(), path, resume)
@@ -213,7 +213,7 @@ class TPPNRI:
         record = self.record_
         events = _read(source, record.reading, record.tick)
         if history is not None:
-            events = events.with_history(_read(history, record.reading, record.tick))
+            events = following(_read(history, record.reading, record.tick), events)
         if not len(events):
             raise InputError("These events have no sequences.")
         return events.relabel(record.labels).to("cpu")
@@ -230,8 +230,10 @@ def load(location: Location) -> TPPNRI:
     return model
 
 
-def _read(source: Any, reading: dict[str, Any], tick: float) -> Events:
+def _read(source: Any, reading: dict[str, Any] | None = None, tick: float = 0.0) -> Events:
     """Events as a model's were read. A few events that were read on their own may have shown no tick."""
+    if isinstance(source, list) and all(isinstance(part, Events) for part in source):
+        source = Events.collate(source)  # scikit-learn's splitters pass the sequences one by one
     if not isinstance(source, Events):
         return read_events(source, like=reading)
     if source.tick or not tick or finer_than(tick, source.times, source.offsets):

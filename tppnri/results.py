@@ -74,7 +74,7 @@ def read_table(folder: Path, name: str, columns: list[str]) -> pd.DataFrame:
     path = locate(folder, name)
     labels = {column: unescape for column in LABEL_COLUMNS if column in columns}
     try:
-        return pd.read_csv(path, usecols=columns, converters=labels, dtype={"selected": bool})
+        return pd.read_csv(path, usecols=columns, converters=labels, dtype={"selected": bool}, na_filter=False)
     except ValueError as error:
         raise InputError(f"{path} is damaged or is not a result of tppnri ({error}). Fit again.") from error
 

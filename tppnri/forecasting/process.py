@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from tppnri import ops
-from tppnri.events import Events
+from tppnri.events import Events, Windows
+from tppnri.events.ragged import extremes
 from tppnri.inference.result import Fit
 from tppnri.steps import NO_TYPE, Steps
 
@@ -60,6 +61,18 @@ class FittedProcess:
     def without_types(self, silenced: np.ndarray) -> Self:
         """The same process, in which the types of a mask never occur."""
         return replace(self, fit=replace(self.fit, inputs=self.fit.inputs | silenced))
+
+
+def following(history: Events, events: Events) -> Events:
+    """The events with their history. An empty window keeps the start of its clock, which the paper cell reads."""
+    joined = events.with_history(history)
+    opens = dict(
+        zip(history.sequence_labels, extremes(history.windows.starts, history.windows.offsets)[0], strict=True)
+    )
+    begins = np.array([opens.get(label, np.nan) for label in joined.sequence_labels])
+    known, (starts, ends, _) = np.flatnonzero(~np.isnan(begins)), joined.windows
+    starts, ends = np.append(starts, begins[known]), np.append(ends, begins[known])
+    return replace(joined, windows=Windows.union(np.append(joined.windows.sequences, known), starts, ends, len(joined)))
 
 
 def waiting_steps(dt: Tensor) -> Steps:

@@ -79,6 +79,7 @@ def draw(
             torch.full(rows.shape, duration / time_unit, dtype=torch.float64),
             *process.arguments([sequence_labels[row] for row in rows.tolist()], state and select_states(state, rows)),
             max_events=limit,
+            tick=process.tick / time_unit,
             seed=int(rng.integers(2**62)),
         )
         if sample.capped.any():

@@ -16,7 +16,7 @@ LEAST_EVENTS = 10  # of the source and of the target, for a pair to be judged
 
 def fit_paper(train: Events, validation: Events, everything: Events, options: FitOptions, progress: Progress) -> Fit:
     """Trains on the events' device. The graph that scores is the posterior mean."""
-    trainer = Trainer(everything, options)
+    trainer = Trainer(everything, train, options)
     schedule = Schedule(trainer, progress)
     with torch.enable_grad():
         schedule.train_until_no_gain(train, validation)

@@ -1,7 +1,7 @@
 """Runs of steps that are cheap to draw batches from."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -22,19 +22,6 @@ class Pieces(NamedTuple):
     steps: Steps
     clock: Tensor  # [pieces] float64
 
-    @classmethod
-    def whole(cls, events: Events, time_unit: float, seed: int) -> Self:
-        return cls(events.steps(time_unit, seed), torch.zeros(len(events), dtype=torch.float64, device=events.device))
-
-    @classmethod
-    def cut(cls, events: Events, time_unit: float, seed: int) -> Self:
-        typical_length = np.average(np.diff(events.offsets), weights=np.diff(events.offsets))
-        pieces = events.cut(SHORT if typical_length > LONG else VERY_LONG, max_history=HISTORY)
-        origins = dict(zip(events.sequence_labels, events.timeline(seed).origins, strict=True))
-        clock = pieces.timeline(seed).origins - [origins[label] for label in pieces.sequence_labels]
-        clock = np.nan_to_num(clock).clip(min=0) / time_unit
-        return cls(pieces.steps(time_unit, seed), torch.from_numpy(clock).to(events.device))
-
     def batches(self, order: np.ndarray, size: int) -> Iterator["Pieces"]:
         """Reorders all steps once, so that a batch is a view and the device is never waited for."""
         bounds = self.steps.offsets.cpu().numpy()
@@ -46,6 +33,11 @@ class Pieces(NamedTuple):
             begin, end = int(offsets[first]), int(offsets[stop])
             per_step = (field[begin:end] for field in steps[:-1])
             yield Pieces(Steps._make([*per_step, steps.offsets[first : stop + 1] - begin]), clock[first:stop])
+
+
+def cut_if_long(events: Events) -> Events:
+    lengths = np.diff(events.offsets)
+    return events.cut(SHORT if np.average(lengths, weights=lengths) > LONG else VERY_LONG, max_history=HISTORY)
 
 
 def count_batches(pieces: int, size: int) -> int:

@@ -11,14 +11,15 @@ import torch
 from tppnri.errors import FitError, Notice
 from tppnri.events import Events
 from tppnri.inference.options import Progress
-from tppnri.inference.paper.pieces import Pieces, count_batches
-from tppnri.inference.paper.trainer import Trainer
+from tppnri.inference.paper.pieces import Pieces, count_batches, cut_if_long
+from tppnri.inference.paper.trainer import Trainer, edge_learning_rate
 
 # Small data has few steps in an epoch, so each limit is the larger of a number of epochs and a number of steps.
-MOST_EPOCHS, MOST_STEPS = 50, 2000
+MOST_EPOCHS, MOST_STEPS = 50, 3000
 PATIENCE_EPOCHS, PATIENCE_STEPS = 4, 150
 LEAST_GAIN = 1e-3  # nats per validation event that count as progress
-FINAL_SHARE = 0.5  # epochs on all events, per epoch that led to the best validation score
+WARM_UP_LOGITS = 3.0  # no epoch is kept before the logits could move this far from their even odds
+FINAL_SHARE = 0.25  # epochs on all events, per epoch that led to the best validation score
 
 
 @dataclass
@@ -48,23 +49,24 @@ class Schedule:
     def train_until_no_gain(self, train: Events, validation: Events) -> None:
         """Leaves the trainer at its best validation score."""
         position, trainer = self.position, self.trainer
-        pieces = Pieces.cut(train, trainer.time_unit, self.options.seed)
-        held_out = Pieces.whole(validation, trainer.time_unit, self.options.seed)
+        pieces, held_out = trainer.pieces(cut_if_long(train)), trainer.pieces(validation)
         batches = count_batches(len(pieces.clock), self.options.batch_size)
         most_epochs = self.options.epochs or max(MOST_EPOCHS, MOST_STEPS // batches)
         patience = max(PATIENCE_EPOCHS, PATIENCE_STEPS // batches)
+        warm_up = WARM_UP_LOGITS / edge_learning_rate(batches)
         while not position.final and position.epoch < min(most_epochs, position.best_epoch + patience):
             row = self._epoch(pieces, self._count(train), min(most_epochs, position.best_epoch + patience))
             with torch.no_grad():
                 total = float(trainer.log_likelihood(held_out, trainer.posterior.mean()))
             score = total / max(self._count(validation), 1) - math.log(trainer.time_unit)
-            if math.isfinite(score):
-                row["validation"] = score
-            if score > position.best_score + LEAST_GAIN:
+            if not math.isfinite(score):
+                continue
+            row["validation"] = score
+            if score > position.best_score + LEAST_GAIN or position.steps - batches < warm_up:
                 position.best_score, position.best_epoch = score, position.epoch
                 position.best_snapshot = trainer.snapshot()
         if position.best_epoch == most_epochs:
-            message = f"The validation score still rose in epoch {most_epochs}, the last. Allow more with --epochs."
+            message = f"Training had not settled after epoch {most_epochs}, the last. Allow more with --epochs."
             self.notices.append(Notice("not_converged", message))
         if not position.final:
             if position.best_snapshot is None:
@@ -74,7 +76,7 @@ class Schedule:
 
     def finish_on(self, everything: Events) -> None:
         """Goes on over all events, while the learning rates fall to zero."""
-        pieces = Pieces.cut(everything, self.trainer.time_unit, self.options.seed)
+        pieces = self.trainer.pieces(cut_if_long(everything))
         epochs = math.ceil(FINAL_SHARE * self.position.best_epoch)
         while self.position.epoch < epochs:
             self._epoch(pieces, self._count(everything), epochs)

@@ -17,18 +17,22 @@ from tppnri.inference.paper.posterior import EdgePosterior
 from tppnri.nn import MessagePassingTPP
 
 SPARSE_PRIOR = 0.2
-NETWORK_RATE = 0.005  # the paper's
-LOG_SCALE_RATE = 0.05  # for the edge logits and the log of the decay, which have much further to go
+LEARNING_RATE, BATCHES_PER_EPOCH = 0.005, 63  # the paper's, on its benchmark
+FAST_LEARNING_RATE = 0.05  # for the log of the decay, which has much further to go
 EVENTS_PER_UNIT = 100  # the time unit is the longest sequence, or the time of this many events if that is shorter
+KEEP_LOGIT = 2.0  # at the start, an event replaces an eighth of another type's state
 GAPS_PER_TIMESCALE = 10  # the decay starts at this many median gaps
 
 
 class Trainer:
     """Holds the model and the posterior on the events' device. `step` never waits for that device."""
 
-    def __init__(self, events: Events, options: FitOptions) -> None:
+    def __init__(self, events: Events, train: Events, options: FitOptions) -> None:
+        """All `events` set the clocks and the time unit, but only `train` sets the starting values."""
         self.options, self.device = options, torch.device(events.device)
-        longest = float(np.nanmax(events.ends - events.timeline(options.seed).origins))
+        origins = events.timeline(options.seed).origins
+        self._origins = dict(zip(events.sequence_labels[::-1], origins[::-1], strict=True))  # a label's first counts
+        longest = float(np.nanmax(events.ends - origins))
         self.time_unit = min(longest, EVENTS_PER_UNIT * events.observed_time / events.num_scored)
         self._clock_scale = self.time_unit / longest  # the paper scales the cell's input to [0, 1]
         self._lowest_log_rate = math.log(self.time_unit / options.max_lag) if options.max_lag else -math.inf
@@ -39,13 +43,15 @@ class Trainer:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(options.seed)
             self.module = MessagePassingTPP(events.num_types, options.hidden_size, "paper")
-        self._start_from_rates(events)
+        self._start_from_rates(train)
+        self._start_with_exciting_messages()
         self._everything = nn.ModuleList([self.module, self.posterior]).to(self.device)
 
         log_rate = self.module.network.log_rate
         groups = [
             {"params": [weight for weight in self.module.parameters() if weight is not log_rate]},
-            {"params": [log_rate, self.posterior.logit]},
+            {"params": [log_rate]},
+            {"params": [self.posterior.logit]},
         ]
         self._optimizer = torch.optim.Adam(groups, fused=True)
         self._generator = torch.Generator(self.device).manual_seed(options.seed)
@@ -57,6 +63,23 @@ class Trainer:
         gaps = inner_gaps(events.times, events.offsets)
         timescale = GAPS_PER_TIMESCALE * np.median(gaps[gaps > 0]) if gaps.any() else self.time_unit
         self.module.network.log_rate.fill_(max(math.log(self.time_unit / timescale), self._lowest_log_rate))
+
+    @torch.no_grad()
+    def _start_with_exciting_messages(self) -> None:
+        """An empty message also updates its target, so from a random start "no edge" may come to mean the effect."""
+        weights, size = self.module.network.weights(), self.options.hidden_size  # views of the parameters
+        assert isinstance(weights, ops.PaperWeights)
+        weights.readout.abs_()
+        weights.message_bias.fill_(1)
+        weights.affect_input[2 * size :].add_(torch.eye(size))
+        weights.affect_hidden_bias.zero_()
+        weights.affect_input_bias.zero_()[size : 2 * size] = KEEP_LOGIT
+
+    def pieces(self, parts: Events) -> Pieces:
+        """The steps of any split or cut of the events, on the clocks of the sequences that they come from."""
+        clock = parts.timeline(self.options.seed).origins - [self._origins[label] for label in parts.sequence_labels]
+        clock = np.nan_to_num(clock).clip(min=0) / self.time_unit
+        return Pieces(parts.steps(self.time_unit, self.options.seed), torch.from_numpy(clock).to(self.device))
 
     def weights(self) -> ops.PaperWeights:
         weights = self.module.network.weights()
@@ -84,7 +107,8 @@ class Trainer:
             elbo += share.detach()
         # One long gap can give a gradient that would fill Adam's second moments for thousands of steps.
         nn.utils.clip_grad_norm_(self._everything.parameters(), 10.0, foreach=True)
-        for group, rate in zip(self._optimizer.param_groups, (NETWORK_RATE, LOG_SCALE_RATE), strict=True):
+        rates = LEARNING_RATE, FAST_LEARNING_RATE, edge_learning_rate(batches_per_epoch)
+        for group, rate in zip(self._optimizer.param_groups, rates, strict=True):
             group["lr"] = rate * pace
         self._optimizer.step()
         with torch.no_grad():
@@ -107,6 +131,11 @@ class Trainer:
         moments = {int(index): values for index, values in copy.deepcopy(snapshot["moments"]).items()}
         self._optimizer.load_state_dict({**self._optimizer.state_dict(), "state": moments})
         self._generator.set_state(snapshot["generator"])
+
+
+def edge_learning_rate(batches_per_epoch: int) -> float:
+    """Moves the logits as far in an epoch as the paper does. Faster ones overfit, in the score as in the graph."""
+    return float(np.clip(LEARNING_RATE * BATCHES_PER_EPOCH / batches_per_epoch, LEARNING_RATE, FAST_LEARNING_RATE))
 
 
 def empty_state(clock: Tensor, types: int, hidden_size: int) -> ops.State:

@@ -1,0 +1,122 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import tppnri
+from tests.models import hawkes_table, trained_paper_model
+from tppnri.inference.paper.trainer import Trainer
+
+FIT = "fit events.csv --variant paper --epochs 2 --hidden-size 4 --out run"
+
+
+def test_demo_recovers_its_graph(run):
+    result = run("demo --out shown --json").json()
+    assert result["f1"] >= 0.9
+    assert run("evaluate shown --truth shown/demo-truth.csv --json").json()["f1"] == result["f1"]
+
+
+def test_inspect(run):
+    assert run("inspect events.csv --json").json()["events"] == len(hawkes_table())
+    assert "top types" in run("inspect events.csv").out
+
+
+def test_fit_says_what_it_read_and_writes_every_file(run):
+    outcome = run(FIT)
+    assert outcome.status == 0 and outcome.out.startswith("columns") and "validation" in outcome.out
+    assert {"edges.csv", "types.csv", "summary.json", "model.safetensors"} <= {p.name for p in Path("run").iterdir()}
+    pd.testing.assert_frame_equal(pd.read_csv("run/edges.csv"), tppnri.load("run").edges())
+    assert pd.read_csv("run/types.csv")["count"].tolist() == hawkes_table()["type"].value_counts().sort_index().tolist()
+
+    summary = run(FIT + " --json").json()
+    assert summary == json.loads(Path("run/summary.json").read_text())
+    assert (summary["events"], summary["types"], summary["sequences"]) == (len(hawkes_table()), 3, 20)
+    assert summary.keys() >= {"backend", "log_likelihood", "warnings", "fit_seconds"}
+
+
+def test_flags_reach_the_model(run):
+    Path("known.csv").write_text("source,target,known\na,c,1\n")
+    hawkes_table(seed=1).to_csv("held.csv", index=False)
+    flags = "--known known.csv --inputs a --max-lag 2 --prior 0.1 --samples 2 --seed 4 --validation held.csv --json"
+    summary = run(f"{FIT} {flags}").json()
+    assert summary["validation"]["events"] == (hawkes_table(seed=1)["type"] != "a").sum()
+    expected = {"known": [["a", "c", True]], "inputs": ["a"], "max_lag": 2, "prior": 0.1, "samples": 2, "seed": 4}
+    assert tppnri.load("run").get_params().items() >= expected.items()
+
+
+def test_evaluate_keeps_direction_and_counts_what_it_leaves_out(run):
+    trained_paper_model().save("run")
+    Path("truth.csv").write_text("source,target\na,b\nc,b\na,a\na,z\n")
+    result = run("evaluate run --truth truth.csv --json").json()
+    assert (result["precision"], result["recall"]) == (0.5, 0.5)
+    assert result["left_out"] == {"self_pairs": 1, "pinned": 0, "unknown_labels": 1}
+    assert "1 self pairs" in run("evaluate run --truth truth.csv").out
+
+
+def test_labels_like_formulas_survive_the_journey(run):
+    hawkes_table().replace({"a": "=1+1", "b": "007", "c": "NA"}).to_csv("events.csv", index=False)
+    assert run(FIT + " --graph full").status == 0
+    assert "\n=" not in Path("run/edges.csv").read_text() and ",=" not in Path("run/edges.csv").read_text()
+    assert run(FIT + " --epochs 40").status == 0
+    assert run("evaluate run --truth run/edges.csv --json").json()["f1"] == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("fit absent.csv --out run", "absent.csv"),
+        (FIT + " --time when", "'when'"),
+        (FIT + " --prior 2", "between 0 and 1"),
+        (FIT + " --epochs 0", "--epochs"),
+        (FIT + " --max-lag soon", "--max-lag"),
+        (FIT + " --validation 1", "validation share"),
+        (FIT + " --out events.csv", "not a writable folder"),
+        ("fit events.csv", "--out"),
+        ("evaluate run --truth events.csv", "no edges.csv"),
+        ("score run events.csv", "no model.safetensors"),
+        ("score events.csv run", "not a model"),
+        ("", "COMMAND"),
+    ],
+)
+def test_a_mistake_gets_status_2_and_a_short_message(run, line, cause):
+    outcome = run(line)
+    assert outcome.status == 2 and cause in outcome.err.splitlines()[-1]
+    assert not Path("run").exists()
+
+
+def test_a_diverged_fit_fails_and_writes_nothing(run, monkeypatch):
+    monkeypatch.setattr(Trainer, "_start_from_rates", lambda self, _: self.module.log_base.data.fill_(float("nan")))
+    outcome = run(FIT)
+    assert outcome.status == 1 and "diverged" in outcome.err and not Path("run").exists()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_fit_keeps_the_earlier_result_and_resumes_to_the_same_one(run, stop):
+    line = FIT + " --epochs 60 --batch-size 8"
+    run(line + " --out uninterrupted")
+    run(FIT)
+    earlier = Path("run/edges.csv").read_text()
+    slow_with_checkpoints = (
+        "import sys, time, signal; from tppnri import archive, cli; from tppnri.inference import checkpoint;"
+        "signal.signal(signal.SIGINT, signal.default_int_handler); checkpoint.SECONDS_BETWEEN_SAVES = 0;"
+        "write = archive.write; archive.write = lambda *a: (write(*a), time.sleep(0.2)); sys.exit(cli.main())"
+    )
+    command = [sys.executable, "-c", slow_with_checkpoints, *line.split()]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and not Path("run/checkpoint.safetensors").exists():
+            time.sleep(0.02)
+        process.send_signal(stop)
+        message = process.communicate()[1]
+    if stop == signal.SIGINT:
+        assert process.returncode == 130 and "--resume" in message and "Traceback" not in message
+    assert Path("run/edges.csv").read_text() == earlier
+
+    outcome = run(line + " --resume")
+    assert outcome.status == 0 and "no checkpoint" not in outcome.err
+    assert Path("run/edges.csv").read_text() == Path("uninterrupted/edges.csv").read_text() != earlier
+    assert not Path("run/checkpoint.safetensors").exists()

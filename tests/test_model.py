@@ -1,0 +1,107 @@
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.utils.validation import check_is_fitted
+
+import tppnri
+from tests.models import hawkes_events, hawkes_table, quick_model, trained_paper_model
+
+EVENTS = hawkes_events()
+
+
+def pairs(model, query):
+    return set(model.edges().query(query)[["source", "target"]].itertuples(index=False, name=None))
+
+
+def test_importing_the_package_and_asking_for_help_do_not_load_torch():
+    code = "import sys, tppnri, tppnri.cli; tppnri.cli.build_parser(); print({'torch', 'pandas'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_follows_scikit_learns_conventions():
+    model = quick_model(prior=np.full((3, 3), 0.3), inputs=["a"])
+    parameters = model.get_params()
+    assert model.fit(EVENTS) is model
+    assert all(value is parameters[name] for name, value in model.get_params().items())
+    check_is_fitted(model)
+    copy = clone(model)
+    with pytest.raises(NotFittedError):
+        check_is_fitted(copy)
+    assert not hasattr(copy, "labels_")
+    assert copy.set_params(seed=3).seed == 3
+    assert repr(tppnri.TPPNRI(seed=3)) == "TPPNRI(seed=3)"
+    assert pickle.loads(pickle.dumps(model)).score(EVENTS) == model.score(EVENTS)
+
+
+def test_works_in_a_grid_search():
+    search = GridSearchCV(quick_model(), {"epochs": [1, 10]}, cv=2, error_score="raise").fit(EVENTS)
+    assert search.best_params_ == {"epochs": 10}
+
+
+def test_the_matrix_has_sources_as_rows():
+    matrix = trained_paper_model().matrix()
+    assert matrix.loc["a", "b"] > 0.9 > 0.5 > matrix.loc["b", "a"]
+
+
+def test_known_pairs_are_pinned_whatever_the_data_says():
+    known = {("a", "b"): False, ("c", "a"): True, ("a", "a"): True, ("a", "absent"): True}
+    model = quick_model(known=known).fit(EVENTS)
+    edges = model.edges()[["source", "target", "probability", "selected", "status"]]
+    assert edges.iloc[0].tolist() == ["c", "a", 1, True, "pinned"]
+    assert edges.iloc[-1].tolist() == ["a", "b", 0, False, "pinned"]
+    assert (edges["status"] == "pinned").sum() == 2
+    assert "unknown_pinned_labels" in [warning["code"] for warning in model.summary_["warnings"]]
+
+
+def test_a_fixed_graph():
+    assert len(pairs(quick_model(graph="full").fit(EVENTS), "selected and status == 'pinned'")) == 6
+    model = quick_model(graph=pd.DataFrame({"source": ["b"], "target": ["a"]})).fit(EVENTS)
+    assert pairs(model, "selected") == {("b", "a")} and len(pairs(model, "status == 'pinned'")) == 6
+
+
+def test_nothing_drives_an_input():
+    model = quick_model(inputs="b").fit(EVENTS)
+    assert pairs(model, "status == 'pinned' and not selected") == {("a", "b"), ("c", "b")}
+    assert model.types()["base_rate"].isna().tolist() == [False, True, False]
+    assert model.summary_["scored_events"] == EVENTS.counts[[0, 2]].sum()
+
+
+def test_labels_from_pandas_match_labels_as_text():
+    table = hawkes_table()
+    table["type"] = table["type"].map({"a": 7, "b": 8, "c": 9})
+    model = quick_model(known={(7, "8"): True}, inputs=9).fit(table)
+    assert pairs(model, "probability == 1") == {("7", "8")}
+    assert model.score(table.astype({"type": str})) == model.score(table)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "cause"),
+    [
+        ({"variant": "other"}, "no variant"),
+        ({"prior": 1.5}, "between 0 and 1"),
+        ({"prior": np.ones((2, 2))}, "shape"),
+        ({"epochs": 0}, "epochs"),
+        ({"seed": -1}, "seed"),
+        ({"max_lag": float("nan")}, "max_lag"),
+        ({"inputs": "z"}, "'z'"),
+        ({"inputs": ["a", "b", "c"]}, "Every type"),
+        ({"inputs": "b", "known": {("a", "b"): True}}, "nothing drives an input"),
+        ({"known": {("x", "y"): True}}, "'x', 'y'"),
+        ({"backend": "abacus"}, "abacus"),
+    ],
+)
+def test_bad_parameters_are_named(parameters, cause):
+    with pytest.raises(tppnri.InputError, match=cause):
+        quick_model(**parameters).fit(EVENTS)
+
+
+def test_an_unfitted_model_says_so():
+    with pytest.raises(tppnri.InputError, match="not fitted"):
+        tppnri.TPPNRI().edges()
