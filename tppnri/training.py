@@ -16,14 +16,15 @@ from tppnri import archive, ops
 from tppnri.errors import InputError
 from tppnri.events import Events
 from tppnri.inference.checkpoint import Checkpoint
+from tppnri.inference.default import fit_default
 from tppnri.inference.options import FitOptions, Progress
 from tppnri.inference.paper import fit_paper
 from tppnri.inference.result import Fit
 from tppnri.settings import self_contained, to_options
 from tppnri.storage import Record
 
-VARIANTS: dict[str, Callable[[Events, Events, Events, FitOptions, Progress], Fit]] = {"paper": fit_paper}
-DEFAULT_VARIANT = "paper"
+VARIANTS: dict[str, Callable[[Events, Events, Events, FitOptions, Progress], Fit]] = {"default": fit_default, "paper": fit_paper}
+DEFAULT_VARIANT = "default"
 
 
 def train(

@@ -10,12 +10,14 @@ import torch
 from torch import Tensor
 
 from tppnri.errors import FitError, Notice
+from tppnri.events import Events
 from tppnri.inference.options import UNKNOWN
 from tppnri.ops import DefaultWeights, PaperWeights
 
 INFERRED, PINNED, TOO_FEW_EVENTS = "inferred", "pinned", "too_few_events"
 STATUSES = (INFERRED, PINNED, TOO_FEW_EVENTS)
 MEASURES = ("probability", "strength", "strength_low", "strength_high", "delay")
+LEAST_EVENTS = 10  # of the source and of the target, for a pair to be judged
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +65,17 @@ class Fit:
         return {label: row for row, label in reversed(list(enumerate(self.sequence_labels)))}
 
 
+def too_few_events(events: Events) -> np.ndarray:
+    """[source, target] bool."""
+    return (events.counts < LEAST_EVENTS)[:, None] | (events.scored_counts < LEAST_EVENTS)
+
+
 def pair_table(
     measures: dict[str, np.ndarray],
     selected: np.ndarray,
     credibility: np.ndarray,
     known: np.ndarray,
-    too_few_events: np.ndarray,
+    too_few: np.ndarray,
 ) -> pd.DataFrame:
     """One row per pair of different types, by falling `credibility`, from [source, target] matrices.
 
@@ -81,7 +88,7 @@ def pair_table(
     source, target = np.nonzero(~np.eye(len(known), dtype=bool))
     order = np.argsort(-credibility[source, target], kind="stable")
     pair = source[order], target[order]
-    status = np.select([pinned[pair], too_few_events[pair]], [STATUSES.index(PINNED), STATUSES.index(TOO_FEW_EVENTS)])
+    status = np.select([pinned[pair], too_few[pair]], [STATUSES.index(PINNED), STATUSES.index(TOO_FEW_EVENTS)])
     return pd.DataFrame(
         {
             "source": pair[0],

@@ -9,9 +9,7 @@ from tppnri.inference.options import FitOptions, Progress
 from tppnri.inference.paper.effects import measure_effects
 from tppnri.inference.paper.schedule import Schedule
 from tppnri.inference.paper.trainer import Trainer
-from tppnri.inference.result import Fit, pair_table
-
-LEAST_EVENTS = 10  # of the source and of the target, for a pair to be judged
+from tppnri.inference.result import Fit, pair_table, too_few_events
 
 
 def fit_paper(train: Events, validation: Events, everything: Events, options: FitOptions, progress: Progress) -> Fit:
@@ -28,7 +26,7 @@ def fit_paper(train: Events, validation: Events, everything: Events, options: Fi
     effects = measure_effects(everything, weights, graph, log_base, trainer.time_unit, options)
 
     logit = trainer.posterior.logit.detach().cpu().numpy()
-    too_few = (everything.counts < LEAST_EVENTS)[:, None] | (everything.scored_counts < LEAST_EVENTS)
+    too_few = too_few_events(everything)
     measures = {"probability": graph.numpy(), **effects._asdict()}
     # A pair without data keeps about its prior, which must not rank it among the pairs that the data supports.
     credibility = np.where(too_few, np.minimum(logit, 0), logit)

@@ -1,0 +1,118 @@
+"""What the posterior says about each pair, in the terms of edges.csv."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from tppnri.inference.default.posterior import Posterior
+from tppnri.inference.default.sizes import CERTAIN
+from tppnri.inference.default.term import EDGE, SELF, Term
+
+INTERVAL = 1.96  # standard deviations, for 95%
+# An effect is no edge if it touches under 1% of the source's events and of the target's, repeats aside. In a graph
+# whose strongest edges are that weak, the bar is a share of theirs.
+NEGLIGIBLE, OF_STRONGEST = 0.01, 1 / 8
+LASTING = 1 / 4  # of a sequence: an effect this wide cannot be told from sharing the sequence
+
+
+class Effects(NamedTuple):
+    """[source, target], the diagonal included. Delays are in the timescales' unit."""
+
+    log_odds: Tensor
+    strength: Tensor
+    strength_low: Tensor
+    strength_high: Tensor
+    delay: Tensor
+
+
+class Summary(NamedTuple):
+    pairs: Effects
+    self_strength: Tensor
+    lasting_pairs: int  # that would be edges but for LASTING
+
+
+def summarise(posterior: Posterior) -> Summary:
+    by_term = [_of_columns(posterior, term) for term in posterior.terms]
+    types = len(posterior.excitation.kind)
+    self_strength, lasting, squares = torch.zeros(types, dtype=torch.float64), 0, []
+    for term, effects in zip(posterior.terms, by_term, strict=True):
+        self_strength += (effects.strength * term.probability * (term.kind == SELF)).sum(1)
+    for term, effects in zip(posterior.terms, by_term, strict=True):
+        log_odds = _beyond_negligible(posterior, term, effects)
+        wide = posterior.timescales.width(term.shape) > LASTING * posterior.timescales.sequence_length
+        wide &= posterior.timescales.max_lag == torch.inf
+        lasting += int((wide & (log_odds > 0) & (term.kind == EDGE)).sum())
+        # Such a pair keeps the odds that it had before any evidence.
+        log_odds = torch.where(wide, log_odds.clamp_max(-torch.tensor(types).log()), log_odds)
+        squares.append(_as_square(term, effects._replace(log_odds=log_odds)))
+    return Summary(squares[0] if len(squares) == 1 else _combine(*squares), self_strength, lasting)
+
+
+def _of_columns(posterior: Posterior, term: Term) -> Effects:
+    """If there is an edge, with its size taken as log-normal."""
+    spread = (term.variance_if_edge / term.size_if_edge**2 + term.shape_variance).log1p().sqrt()
+    low, high = (term.size_if_edge * torch.exp(side * INTERVAL * spread - spread**2 / 2) for side in (-1, 1))
+    lags, lengths, decays = posterior.timescales.lag_grid()
+    if not term.inhibits:
+        mass, moment = term.shape @ (decays @ lengths), term.shape @ (decays @ (lengths * lags))
+        return Effects(term.log_odds, term.size_if_edge * mass, low * mass, high * mass, moment / mass)
+
+    # One more source event takes a share of the base rate that its own inhibition has not yet lowered. That rate
+    # follows from the lowered one that is seen in the wake of source events.
+    intensity, profile = posterior.intensity, (term.shape @ decays).clamp_min(0)
+    assert intensity.samples is not None
+    seen = (intensity.samples.sums.collect(term.candidates, intensity.base_at_samples)[0] * term.shape).sum(-1)
+    whole_windows = (intensity.data.exposure[term.candidates] * term.shape).sum(-1) / posterior.timescales.mass(
+        term.shape
+    )
+    full_profile = (
+        posterior.timescales.mass(term.shape) - (profile * -torch.expm1(-term.size[..., None] * profile)) @ lengths
+    )
+    rate = seen / (whole_windows * full_profile)
+    taken = [-torch.expm1(-size[..., None] * profile) * lengths for size in (term.size_if_edge, high, low)]
+    strength, strength_low, strength_high = (-rate * each.sum(-1) for each in taken)
+    return Effects(term.log_odds, strength, strength_low, strength_high, taken[0] @ lags / taken[0].sum(-1))
+
+
+def _beyond_negligible(posterior: Posterior, term: Term, effects: Effects) -> Tensor:
+    """The log odds of an edge that is also large enough to matter."""
+    data, excitation, edge = posterior.intensity.data, posterior.excitation, term.kind == EDGE
+    source = term.candidates.clamp(0, data.num_types - 1)
+    fresh = (1 - (excitation.size * (excitation.kind == SELF)).sum(1)).clamp(0.05, 1)
+    reach = (1 / fresh[source]).maximum(data.source_counts[source] / (data.counts.clamp_min(1) * fresh)[:, None])
+    strongest = (excitation.size_if_edge * (excitation.kind == EDGE) * (excitation.probability > 0.9)).max()
+    least = min(NEGLIGIBLE, OF_STRONGEST * float(strongest)) if strongest > 0 else NEGLIGIBLE
+
+    low, high = ((bound.abs() * reach / least).clamp_min(1e-100).log() for bound in effects[2:4])
+    margin = (low + high) * INTERVAL / ((high - low).abs() + 1e-3)
+    likely = logsigmoid(term.log_odds) + torch.special.log_ndtr(margin)
+    unlikely = torch.logaddexp(logsigmoid(-term.log_odds), logsigmoid(term.log_odds) + torch.special.log_ndtr(-margin))
+    return torch.where(edge, (likely - unlikely).nan_to_num(-CERTAIN), -CERTAIN)
+
+
+def _as_square(term: Term, columns: Effects) -> Effects:
+    edge, types = term.kind == EDGE, len(term.kind)
+    pair = term.candidates[edge], edge.nonzero()[:, 0]
+    blanks = -CERTAIN, *[torch.nan] * 4
+    return Effects(
+        *(x.new_full((types, types), blank).index_put_(pair, x[edge]) for x, blank in zip(columns, blanks, strict=True))
+    )
+
+
+def _combine(excitation: Effects, inhibition: Effects) -> Effects:
+    """A pair is an edge if either term has one. The likelier term describes it, or both if both are likely."""
+    neither = logsigmoid(-excitation.log_odds) + logsigmoid(-inhibition.log_odds)
+    either = torch.logaddexp(
+        logsigmoid(excitation.log_odds), logsigmoid(-excitation.log_odds) + logsigmoid(inhibition.log_odds)
+    )
+    inhibits = inhibition.log_odds > excitation.log_odds.clamp_max(0)
+    excites = ~inhibits | (excitation.log_odds > 0)
+
+    def total(excited: Tensor, inhibited: Tensor) -> Tensor:
+        return torch.where(excites, excited, 0) + torch.where(inhibits, inhibited, 0)
+
+    sizes = excitation.strength.abs(), inhibition.strength.abs()
+    delay = total(sizes[0] * excitation.delay, sizes[1] * inhibition.delay) / total(*sizes)
+    return Effects(either - neither, *map(total, excitation[1:4], inhibition[1:4]), delay)

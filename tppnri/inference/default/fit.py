@@ -1,0 +1,150 @@
+"""From events to a `Fit` of the default variant."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from tppnri import ops
+from tppnri.errors import Notice
+from tppnri.events import Events
+from tppnri.inference.default.effects import summarise
+from tppnri.inference.default.observations import Observations
+from tppnri.inference.default.posterior import OWN_SHAPES_FROM, Posterior
+from tppnri.inference.default.term import COMMON
+from tppnri.inference.default.timescales import Timescales
+from tppnri.inference.options import FitOptions, Progress, forward_backend
+from tppnri.inference.result import Fit, pair_table, too_few_events
+from tppnri.ops.traces import TIMESCALES
+
+# Per phase (the training part, then all events): the most sweeps, and the changes below which a sweep is the last.
+MOST_SWEEPS = 8, 8
+SETTLED_EDGES = 0.05, 0.02  # a share of the edges
+SETTLED_LIKELIHOOD = 5e-3, 2e-3  # nats per event
+LEAST_EXPECTED_EVENTS = 0.01  # a pair that accounts for fewer is left out of the model
+NOTABLE_COMMON_SHARE = 0.15
+
+
+@dataclass
+class _Position:
+    phase: int = 0
+    sweeps: int = 0  # in this phase
+    validation: float = 0.0
+    curve: list[dict[str, float]] = field(default_factory=list)
+
+
+def fit_default(train: Events, validation: Events, everything: Events, options: FitOptions, progress: Progress) -> Fit:
+    """Runs on the CPU, and draws no random numbers but those that break ties. The posterior mean is what scores."""
+    timescales, saved = Timescales(everything, options.max_lag), options.checkpoint.restore()
+    position = _Position(**saved["position"]) if saved else _Position()
+    data = Observations(everything if position.phase else train, timescales, options)
+    if saved:
+        posterior = Posterior.from_state(saved["posterior"], data, timescales, options)
+    else:
+        posterior = Posterior.start(data, timescales, options)
+    del data
+
+    while position.phase < 2:
+        progress(0.1 + 0.5 * position.phase + 0.4 * position.sweeps / MOST_SWEEPS[position.phase], "inferring edges")
+        if _sweep(posterior, position, options):
+            if position.phase == 0:
+                position.validation = _score(_result(posterior, position, train), validation, options)
+                position.curve[-1]["validation"] = position.validation
+                posterior.move_to(Observations(everything, timescales, options))
+            position.phase, position.sweeps = position.phase + 1, 0
+        options.checkpoint.offer(lambda: {"position": vars(position), "posterior": posterior.state()})
+    return _result(posterior, position, everything)
+
+
+def _sweep(posterior: Posterior, position: _Position, options: FitOptions) -> bool:
+    """Returns whether this sweep ends its phase."""
+    before, likelihood = [term.probability for term in posterior.terms], posterior.log_likelihood()
+    posterior.sweep()
+    position.sweeps += 1
+    after, objective = [term.probability for term in posterior.terms], posterior.log_likelihood()
+    position.curve.append({"step": posterior.sweeps, "objective": objective - math.log(posterior.timescales.time_unit)})
+
+    phase = position.phase
+    if position.sweeps >= min(MOST_SWEEPS[phase], options.epochs or math.inf):
+        return True
+    if posterior.sweeps <= OWN_SHAPES_FROM or len(before) != len(after) or position.sweeps < 2:
+        return False
+    moved = sum(
+        float((new - old)[term.kind == 0].abs().sum())
+        for term, new, old in zip(posterior.terms, after, before, strict=True)
+    )
+    edges = sum(float(new[term.kind == 0].sum()) for term, new in zip(posterior.terms, after, strict=True))
+    return moved <= SETTLED_EDGES[phase] * (edges + 5) and abs(objective - likelihood) <= SETTLED_LIKELIHOOD[phase]
+
+
+def _model(posterior: Posterior, events: Events) -> dict[str, Any]:
+    """The fields of `Fit` that the op reads."""
+    rate, intensity, types = posterior.timescales.rate, posterior.intensity, events.num_types
+    response = torch.zeros(types + 1, types, 2 * TIMESCALES)
+    for term in posterior.terms:
+        expected = (intensity.data.exposure[term.candidates] * term.response).sum(-1)
+        kept = expected * (intensity.shared[:, None] if term.inhibits else 1) >= LEAST_EXPECTED_EVENTS
+        channels = response[..., TIMESCALES:] if term.inhibits else response[..., :TIMESCALES]
+        values = -term.response if term.inhibits else term.response / rate
+        channels[term.candidates[kept], kept.nonzero()[:, 0]] = values[kept].float()
+    own = intensity.sequences > 1
+    return {
+        "weights": ops.DefaultWeights(rate.float().repeat(2), response[:types], response[types].clone()),
+        "message_weight": response[:types].any(-1).float(),
+        "update_gate": torch.zeros(types, types),
+        "log_base": intensity.shared.log().float(),
+        "time_unit": posterior.timescales.time_unit,
+        "sequence_labels": events.sequence_labels if own else (),
+        "sequence_log_base": intensity.base_rates.T.log().float().contiguous() if own else None,
+    }
+
+
+def _score(fit: Fit, events: Events, options: FitOptions) -> float:
+    steps, mask = events.to("cpu").steps(fit.time_unit, options.seed), torch.from_numpy(fit.inputs)
+    process = fit.weights, fit.message_weight, fit.update_gate, fit.log_base_of(events.sequence_labels)
+    terms = ops.run(steps, *process, None, mask, forward_backend(options.backend))
+    total = float(terms.log_intensity.double().sum() - terms.integral.double().sum())
+    return total / int(events.scored_counts[~fit.inputs].sum()) - math.log(fit.time_unit)
+
+
+def _result(posterior: Posterior, position: _Position, events: Events) -> Fit:
+    options, time_unit = posterior.options, posterior.timescales.time_unit
+    effects, self_strength, lasting = summarise(posterior)
+    measures = {name: values.numpy() for name, values in effects._asdict().items()}
+    log_odds = measures.pop("log_odds")
+    measures.update(probability=effects.log_odds.sigmoid().numpy(), delay=measures["delay"] * time_unit)
+    selected = log_odds > 0
+    return Fit(
+        **_model(posterior, events),
+        inputs=options.inputs,
+        pairs=pair_table(measures, selected, log_odds, options.known, too_few_events(events) & ~selected),
+        base_rate=np.where(options.inputs, np.nan, posterior.intensity.shared.numpy() / time_unit),
+        self_strength=np.where(options.inputs, np.nan, self_strength.numpy()),
+        log_likelihood=position.validation,
+        curve=position.curve,
+        notices=_notices(posterior, lasting),
+    )
+
+
+def _notices(posterior: Posterior, lasting: int) -> list[Notice]:
+    term, data, notices = posterior.excitation, posterior.intensity.data, []
+    common = float((term.response[term.kind == COMMON] @ data.exposure[data.num_types]).sum() / data.counts.sum())
+    if common >= NOTABLE_COMMON_SHARE:
+        message = (
+            f"{common:.0%} of the events follow the activity of all types together, as under a shared rhythm or a "
+            "hidden cause, and count toward no edge. If every type does drive every other, the strengths are too low."
+        )
+        notices.append(Notice("shared_activity", message))
+    if lasting:
+        message = (
+            f"{lasting} of the pairs are linked for much of a sequence's length, which cannot be told from sharing "
+            "the sequence, so they are not selected. If such slow effects are real, give a largest lag (--max-lag)."
+        )
+        notices.append(Notice("lasting_effects", message))
+    if posterior.excitation.candidates.shape[1] <= data.num_types:
+        count = posterior.excitation.candidates.shape[1] - 2
+        message = f"With {data.num_types:,} types, each was fitted with its {count} likeliest sources only."
+        notices.append(Notice("screened", message))
+    return notices

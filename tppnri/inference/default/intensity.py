@@ -1,0 +1,143 @@
+"""Each target's intensity at its own events, its base rates, and the likelihood that follows from them."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from tppnri.inference.default.observations import Observations, Rows
+from tppnri.ops.traces import ProbeWeights
+
+LEAST_SHRINKAGE = 0.4
+OWN_RATES_COST = 3.0  # nats
+# The prior credits the base rate with a few events, so that no event is ever wholly unexpected.
+BASE_EVENTS, BASE_SHARE = 0.5, 0.002
+
+
+@dataclass(frozen=True, eq=False)
+class Intensity:
+    """base * exp(-lowered) + added. A sequence's base rate has a gamma prior around the shared one."""
+
+    data: Observations
+    shared: Tensor  # [types]
+    shrinkage: float  # the shape of that prior; infinite where sequences have no rates of their own
+    credited: Tensor  # [types, sequences or 1]: the events that the base rate accounts for
+    added: Tensor  # [events]
+    lowered: Tensor | None = None  # [events]
+    samples: Rows | None = None
+    lowered_at_samples: Tensor | None = None
+
+    @classmethod
+    def constant(cls, data: Observations, own_rates: bool = True) -> Self:
+        own_rates &= data.has_long_sequences
+        nothing = torch.zeros_like(data.events.sums.probes.time)
+        counts = data.events.total(nothing + 1, len(data.durations) if own_rates else 1)
+        shared = (data.counts + BASE_EVENTS) / data.durations.sum()
+        return cls(data, shared, 1.0 if own_rates else math.inf, counts, nothing)
+
+    @property
+    def sequences(self) -> int:
+        return self.credited.shape[1]
+
+    @property
+    def prior_events(self) -> Tensor:
+        return BASE_EVENTS + BASE_SHARE * self.data.counts
+
+    @cached_property
+    def _exposure(self) -> Tensor:
+        """[types, sequences]: the integral of exp(-lowered)."""
+        durations = self.data.durations if self.sequences > 1 else self.data.durations.sum(0, keepdim=True)
+        if self.samples is None or self.samples.duration is None or self.lowered_at_samples is None:
+            return durations.expand_as(self.credited)
+        whole = self.samples.total(self.samples.duration, self.sequences)
+        left = self.samples.total(self.samples.duration * torch.exp(-self.lowered_at_samples), self.sequences)
+        return durations * torch.where(whole > 0, left / whole, 1).clamp_min(1e-6)
+
+    @cached_property
+    def _scale(self) -> Tensor:
+        return self.shared[:, None] / (self.shrinkage + self.shared[:, None] * self._exposure)
+
+    @cached_property
+    def base_rates(self) -> Tensor:
+        """[types, sequences]: posterior means."""
+        return self.shared[:, None] if self.sequences == 1 else self._scale * (self.shrinkage + self.credited)
+
+    @cached_property
+    def _base_at_events(self) -> Tensor:
+        # The variational bound takes a geometric mean here.
+        own = self.sequences > 1
+        rates = self._scale * torch.digamma(self.shrinkage + self.credited).exp() if own else self.shared
+        base = rates.reshape(-1).index_select(0, self.data.events.cells(self.sequences))
+        return base if self.lowered is None else base.mul_(torch.exp(-self.lowered))
+
+    @cached_property
+    def at_events(self) -> Tensor:
+        return (self._base_at_events + self.added).clamp_min_(1e-15)
+
+    @cached_property
+    def base_share(self) -> Tensor:
+        return self._base_at_events / self.at_events
+
+    @cached_property
+    def base_at_samples(self) -> Tensor:
+        """The base term's integral over the time that each sample stands for."""
+        assert self.samples is not None and self.samples.duration is not None and self.lowered_at_samples is not None
+        rates = self.base_rates.reshape(-1).index_select(0, self.samples.cells(self.sequences))
+        return rates * self.samples.duration * torch.exp(-self.lowered_at_samples)
+
+    @cached_property
+    def bound(self) -> Tensor:
+        """[types]: the evidence bound, but for the integral of `added`, which is linear in its parameters."""
+        fit = self.data.events.total(self.at_events.log())[:, 0] - (self.base_rates * self._exposure).sum(1)
+        if self.sequences == 1:
+            return fit
+        prior, shape = self.shrinkage, self.shrinkage + self.credited
+        expected = self.shared[:, None] * self._exposure / prior
+        divergence = self.credited * shape.digamma() - shape.lgamma() + math.lgamma(prior)
+        return fit - (divergence + prior * expected.log1p() - shape * expected / (1 + expected)).sum(1)
+
+    def with_better_base(self, steps: int = 2) -> Self:
+        """Newton steps for a shared rate alone, and mean-field steps where sequences have their own."""
+        for _ in range(steps):
+            share, exposure, prior = self.base_share, self._exposure, self.prior_events
+            credited, shared = self.data.events.total(share, self.sequences), self.shared
+            if self.sequences == 1:
+                found, expected = credited[:, 0] + prior, shared * exposure[:, 0]
+                curvature = self.data.events.total(share * share)[:, 0] + prior
+                shared = shared * (1 + (found - expected) / curvature).maximum(0.7 * found / expected).clamp_max(4)
+            else:
+                for _ in range(2):
+                    weight = 1 / (self.shrinkage + shared[:, None] * exposure)
+                    shared = ((credited * weight).sum(1) + prior * weight.mean(1)) / (exposure * weight).sum(1)
+            self = self._with_same_exposure(shared=shared, credited=credited)
+        return self
+
+    def with_added(self, added: Tensor) -> Self:
+        return self._with_same_exposure(added=added)
+
+    def _with_same_exposure(self, **changes: Any) -> Self:
+        changed = replace(self, **changes)
+        vars(changed)["_exposure"] = self._exposure
+        return changed
+
+    def with_better_shrinkage(self) -> Self:
+        if self.sequences == 1:
+            return self
+        pooled = replace(self, shrinkage=math.inf, credited=self.credited.sum(1, keepdim=True))
+        shrinkages = self.shrinkage, 2 * self.shrinkage, max(self.shrinkage / 1.5, LEAST_SHRINKAGE)
+        tried = [x.with_better_base() for x in (pooled, *(replace(self, shrinkage=k) for k in shrinkages))]
+        return max(tried, key=lambda x: float(x.bound.sum()) - OWN_RATES_COST * (x.sequences > 1))
+
+    def weights_of_excitation(self) -> ProbeWeights:
+        inverse = (1 / self.at_events).float()
+        return ProbeWeights(inverse, inverse, self.base_share)
+
+    def weights_of_inhibition(self) -> ProbeWeights:
+        """At the samples: the gradient of the integral, and the Fisher information at the mean base share."""
+        assert self.samples is not None
+        squares, shares = (self.data.events.total(x)[:, 0] for x in (self.base_share**2, self.base_share))
+        scale = (self.base_at_samples * (squares / shares.clamp_min(1e-100))[self.samples.target]).sqrt()
+        return ProbeWeights(self.base_at_samples, scale, scale)

@@ -1,0 +1,179 @@
+"""The whole posterior, and the sweep that improves each of its parts in turn."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tppnri.inference.default.candidates import choose_candidates, score_timescales
+from tppnri.inference.default.intensity import Intensity
+from tppnri.inference.default.observations import Observations
+from tppnri.inference.default.shapes import update_own_shapes, update_shared_shape
+from tppnri.inference.default.sizes import CERTAIN, Stage, update_sizes
+from tppnri.inference.default.term import COMMON, EDGE, SELF, Term
+from tppnri.inference.default.timescales import Timescales
+from tppnri.inference.options import UNKNOWN, FitOptions
+from tppnri.ops.traces import NO_SOURCE
+
+# The sweeps from which on each refinement is in use.
+LEAKS_FROM, STRUCTURE_FROM, OWN_SHAPES_FROM = 2, 2, 3
+# In standard errors: a size from which a shape can be learned, and a misfit at one timescale that calls for it.
+CLEAR_SIZE, CLEAR_MISFIT = 6.0, 4.0
+# A shortfall of events that starts the search for inhibition, and one that puts a pair on its list.
+CLEAR_SHORTFALL, SOME_SHORTFALL = -4.5, -2.0
+MOST_INHIBITORS = 12
+
+
+class Posterior:
+    def __init__(
+        self, timescales: Timescales, options: FitOptions, excitation: Term, intensity: Intensity, sweeps: int = 0
+    ) -> None:
+        self.timescales, self.options, self.intensity = timescales, options, intensity
+        self.excitation, self.sweeps = excitation, sweeps
+        self.inhibition: Term | None = None
+
+    @classmethod
+    def start(cls, data: Observations, timescales: Timescales, options: FitOptions) -> "Posterior":
+        """Fits what is no edge first: base rates, each type's effect on itself, and what all types share."""
+        types = torch.arange(data.num_types)
+        term = Term.start(False, torch.stack([types, torch.full_like(types, len(types))], 1), data.counts)
+        for kind in (EDGE, SELF):
+            term.share(kind, timescales.exponentials.mean(0))
+        term.size[term.kind == SELF], term.log_odds[:] = 0.3, CERTAIN
+        intensity = term.written_into(Intensity.constant(data)).with_better_base(3)
+        for kind in (SELF, COMMON) * 3:
+            intensity = update_shared_shape(term, kind, intensity, timescales)
+
+        candidates, z_scores = choose_candidates(intensity, options)
+        full = Term.start(False, candidates, data.counts)
+        excess = (z_scores[full.kind == EDGE].clamp_min(0) ** 2 - 4).clamp_min(0).sum(0) + 1e-3
+        full.share(EDGE, excess / excess.sum() @ timescales.exponentials)
+        for kind in (SELF, COMMON):
+            full.share(kind, term.shared[kind])
+        full.size[full.kind == SELF] = term.size[term.kind == SELF].max().clamp_min(0.02)
+        return cls(timescales, options, full, _find_sizes(full, intensity))
+
+    @property
+    def terms(self) -> list[Term]:
+        return [self.excitation, *([self.inhibition] if self.inhibition else [])]
+
+    def log_likelihood(self) -> float:
+        """Per event, at the posterior mean, in the timescales' unit."""
+        data, term = self.intensity.data, self.excitation
+        integral = (data.exposure[term.candidates] * term.response).sum()
+        return float((self.intensity.bound.sum() - integral) / data.counts.sum())
+
+    def move_to(self, data: Observations) -> None:
+        """Goes on with other events."""
+        before = self.intensity
+        intensity = Intensity.constant(data, own_rates=before.sequences > 1)
+        if intensity.sequences > 1:
+            intensity = replace(intensity, shrinkage=before.shrinkage)
+        self.intensity = replace(intensity, shared=before.shared)
+        self._rewrite()
+        self.intensity = self.intensity.with_better_base(8 if intensity.sequences > 1 else 2)
+
+    def sweep(self) -> None:
+        """Depends on nothing but `state()` and the events, so that a resumed fit goes the same way."""
+        self._rewrite()
+        self._update(self.excitation, Stage(self.sweeps >= LEAKS_FROM, self.sweeps >= STRUCTURE_FROM and self._dense))
+        if self.sweeps >= 1:
+            self.intensity = self.intensity.with_better_shrinkage()
+        if self.sweeps >= LEAKS_FROM:
+            z_scores = score_timescales(self.intensity, self.excitation.candidates)
+            if self.sweeps >= OWN_SHAPES_FROM:
+                self._refine(self.excitation, z_scores.amax(-1) > CLEAR_MISFIT)
+            if self.inhibition is None:
+                self._look_for_inhibition(z_scores)
+        if self.inhibition is not None:
+            settled = bool((self.inhibition.precision >= 0).all())
+            self._update(self.inhibition, Stage())
+            if settled:
+                self._refine(self.inhibition, False)
+        self.sweeps += 1
+
+    @property
+    def _dense(self) -> bool:
+        return self.excitation.candidates.shape[1] > len(self.excitation.candidates)
+
+    def _update(self, term: Term, stage: Stage) -> None:
+        self.intensity = update_sizes(term, self.intensity, self.timescales, self._stated(term), stage)
+        for kind in (EDGE, SELF, COMMON):
+            self.intensity = update_shared_shape(term, kind, self.intensity, self.timescales)
+
+    def _refine(self, term: Term, misfit: Tensor | bool) -> None:
+        chosen = term.has_own_shape | (term.z_score > CLEAR_SIZE) | misfit
+        self.intensity = update_own_shapes(term, chosen, self.intensity, self.timescales)
+
+    def _stated(self, term: Term) -> Tensor:
+        """The user's prior log odds of each column, or NaN. A pinned edge excites, unless it is seen to inhibit."""
+        stated, edge = torch.full_like(term.size, torch.nan), term.kind == EDGE
+        pair = term.candidates[edge].numpy(), edge.nonzero()[:, 0].numpy()
+        if self.options.prior is not None:
+            stated[edge] = torch.from_numpy(self.options.prior[pair]).double().logit()
+        pinned = torch.zeros_like(edge)
+        pinned[edge] = torch.from_numpy(~np.isin(self.options.known[pair], (UNKNOWN, 0)))
+        stated[pinned] = (
+            0.0 if term.inhibits else torch.where(term.z_score[pinned] > SOME_SHORTFALL, CERTAIN, 0).double()
+        )
+        return stated
+
+    def _look_for_inhibition(self, z_scores: Tensor) -> None:
+        excitation, timescales = self.excitation, self.timescales
+        # A shortfall that lasts about as long as a sequence is a difference between sequences.
+        z_scores = (
+            z_scores * (timescales.rate * timescales.sequence_length >= 8) * (excitation.kind != COMMON)[..., None]
+        )
+        shortfall = z_scores.amin(-1)
+        if shortfall.min() >= CLEAR_SHORTFALL:
+            return
+        width = min(int((shortfall < SOME_SHORTFALL).sum(1).max()), MOST_INHIBITORS)
+        lowest, column = shortfall.topk(width, largest=False)
+        candidates = torch.where(lowest < SOME_SHORTFALL, excitation.candidates.gather(1, column), NO_SOURCE)
+        term = self.inhibition = Term.start(True, candidates, self.intensity.data.counts)
+        for kind in (EDGE, SELF):
+            excess = (z_scores[excitation.kind == kind].clamp_max(0) ** 2 - 4).clamp_min(0).sum(0)
+            shape = timescales.exponentials[excess.argmax()]
+            term.share(kind, shape / term.norm(timescales, shape))
+        self._rewrite()
+
+    def _rewrite(self) -> None:
+        """Computes the intensity afresh from the terms."""
+        intensity = self.intensity
+        if self.inhibition is not None and intensity.samples is None:
+            targets = (self.inhibition.kind >= 0).any(1).nonzero()[:, 0]
+            intensity = replace(intensity, samples=intensity.data.sample(targets))
+        for term in self.terms:
+            intensity = term.written_into(intensity)
+        self.intensity = intensity
+
+    def state(self) -> dict[str, Any]:
+        base = {name: getattr(self.intensity, name) for name in ("shared", "shrinkage", "credited")}
+        return {"sweeps": self.sweeps, "terms": [term.state() for term in self.terms], "base": base}
+
+    @classmethod
+    def from_state(
+        cls, state: dict[str, Any], data: Observations, timescales: Timescales, options: FitOptions
+    ) -> "Posterior":
+        excitation, *rest = map(Term.from_state, state["terms"])
+        posterior = cls(
+            timescales, options, excitation, replace(Intensity.constant(data), **state["base"]), state["sweeps"]
+        )
+        posterior.inhibition = rest[0] if rest else None
+        posterior._rewrite()
+        return posterior
+
+
+def _find_sizes(term: Term, intensity: Intensity, steps: int = 5) -> Intensity:
+    """Expectation-maximisation, which finds sizes of any magnitude in a few steps where Newton's method only doubles."""
+    data, edge = intensity.data, term.kind == EDGE
+    term.size = torch.where(edge, 0.3 * data.counts[:, None] / data.counts.sum(), term.size)
+    exposure = (data.exposure[term.candidates] * term.shape).sum(-1).clamp_min(1e-20)
+    for _ in range(steps):
+        intensity = term.written_into(intensity).with_better_base(1)
+        found = (data.events.sums.collect(term.candidates, 1 / intensity.at_events)[0] * term.shape).sum(-1)
+        term.size = torch.where(term.kind == COMMON, term.size, term.size * found.clamp_min(0) / exposure)
+    term.size_if_edge = term.size.clamp_min(0.01)
+    return term.written_into(intensity).with_better_base()

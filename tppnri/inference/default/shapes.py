@@ -1,0 +1,139 @@
+"""Updates of the response shapes. Columns share one per kind, unless the evidence pays for one of their own."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tppnri.inference.default.intensity import Intensity
+from tppnri.inference.default.newton import expand, step_along
+from tppnri.inference.default.sparse_fit import sparse_fit
+from tppnri.inference.default.term import COMMON, EDGE, SELF, Term
+from tppnri.inference.default.timescales import Timescales
+from tppnri.ops.traces import NO_SOURCE
+
+SHARED_ATOM_COST, OWN_ATOM_COST = 4.0, 5.0  # nats
+# An edge's own atom must also bring this share of its evidence, so that a slow drift does not pass for its tail.
+LEAST_SHARE = 0.01
+LARGEST_ATOM = 5.0  # the prior deviation of an atom's size
+SLACK = 8.0
+NEGLIGIBLE = 1e-9
+
+# Among few types, a response of all to all cannot be told from edges, unless it is much slower than they are.
+FEW_TYPES, SLOWER = 8, 4.0
+
+
+class _Reshaped(NamedTuple):
+    intensity: Intensity
+    response: Tensor  # [problems, TIMESCALES]
+    own_atoms: Tensor  # [problems]: how many atoms were paid for
+    finished: Tensor  # [problems]: whether the whole step was taken
+    variance: Tensor  # [problems]: see `Term.shape_variance`
+
+
+def update_shared_shape(term: Term, kind: int, intensity: Intensity, timescales: Timescales) -> Intensity:
+    columns = term.kind == kind
+    probability = term.probability * columns
+    if kind == EDGE and probability[term.has_own_shape].sum() > max(3, probability.sum() / 2):
+        # Most edges have gone their own way. The best guess for one more is their mean.
+        mean = (term.shape * probability[..., None]).sum((0, 1))
+        term.share(kind, mean / term.norm(timescales, mean))
+        return term.written_into(intensity).with_better_base()
+
+    sharing, atoms = columns & ~term.has_own_shape, timescales.atoms
+    if kind == COMMON and len(columns) < FEW_TYPES:
+        widths = timescales.width(term.shared[[EDGE, SELF]])
+        atoms = atoms[timescales.width(atoms) >= SLOWER * widths.min()]
+    if not len(atoms) or probability[sharing].sum() < 0.5 or not (term.size * term.scale)[sharing].any():
+        return intensity
+    if kind == COMMON:
+        typical = term.size[columns].log().mean().exp()
+        term.size[columns] /= typical
+        term.size_if_edge[columns] /= typical
+        term.shared[kind] *= typical
+
+    candidates, weights = torch.where(sharing, term.candidates, NO_SOURCE), term.size * term.scale * sharing
+    if kind != EDGE:
+        column = columns.long().argmax(1, keepdim=True)
+        candidates, weights = candidates.gather(1, column), weights.gather(1, column)
+    costs = np.full(len(atoms), SHARED_ATOM_COST)
+    done = _reshape(term, intensity, timescales, (candidates, weights), term.shared[kind, None], (atoms, costs), 0.0)
+    shape = done.response[0]
+    if kind != COMMON:
+        norm = term.norm(timescales, shape)
+        term.size[sharing] *= norm
+        term.size_if_edge[sharing] *= norm.clamp(0.5, 2)
+        term.shape_variance[sharing] = done.variance[0]
+        shape = shape / norm if norm > NEGLIGIBLE else term.shared[kind]
+    term.share(kind, shape)
+    return done.intensity
+
+
+def update_own_shapes(term: Term, chosen: Tensor, intensity: Intensity, timescales: Timescales) -> Intensity:
+    """Refits the `chosen` columns, in rounds that take one column from each target."""
+    for kind in (SELF, EDGE):
+        waiting = chosen & (term.kind == kind)
+        atoms = torch.cat([term.shared[kind, None], timescales.atoms])
+        costs = np.append(0, np.full(len(timescales.atoms), OWN_ATOM_COST))
+        while (busy := waiting.any(1)).any():
+            column = waiting.long().argmax(1, keepdim=True)
+            at = busy.nonzero()[:, 0], column[busy, 0]
+            waiting[at] = False
+            sources = torch.where(busy[:, None], term.candidates.gather(1, column), NO_SOURCE), busy[:, None].double()
+            present = term.shape[at] * term.size[at][:, None]
+            done = _reshape(term, intensity, timescales, sources, present, (atoms, costs), LEAST_SHARE * (kind == EDGE))
+            intensity, size = done.intensity, term.norm(timescales, done.response)
+            own = ((done.own_atoms > 0) | (term.has_own_shape[at] & ~done.finished)) & (size > NEGLIGIBLE)
+            term.has_own_shape[at], term.shape_cost[at] = own, OWN_ATOM_COST * done.own_atoms
+            term.size[at], term.shape[at] = size, done.response / size.clamp_min(NEGLIGIBLE)[:, None]
+            term.size_if_edge[at] = torch.where(size > NEGLIGIBLE, size, term.size_if_edge[at])
+            term.shape_variance[at] = torch.where(own, done.variance, term.shape_variance[at])
+        term.share(kind, term.shared[kind])
+    return intensity
+
+
+def _reshape(
+    term: Term,
+    intensity: Intensity,
+    timescales: Timescales,
+    sources: tuple[Tensor, Tensor],
+    present: Tensor,
+    dictionary: tuple[Tensor, np.ndarray],
+    least_share: float,
+) -> _Reshaped:
+    """A Newton step for the response to a weighted sum of candidates, within sparse mixes of the dictionary's atoms.
+
+    `present` holds one response for all targets that have weights, or one for each.
+    """
+    (candidates, weights), (atoms, costs) = sources, dictionary
+    targets = weights.sum(1) > 0
+    jointly = len(present) == 1
+    gradient, curvature = (x[targets] for x in expand(intensity, term.inhibits, candidates, weights)[:2])
+    if jointly:
+        gradient, curvature = gradient.sum(0, keepdim=True), curvature.sum(0, keepdim=True)
+    pull = gradient + (curvature @ present[..., None])[..., 0]
+    ridge, table = ((term.norm(timescales, atoms) / LARGEST_ATOM) ** 2).numpy(), atoms.numpy()
+    mixes = [
+        sparse_fit(*each, table, ridge, costs, least_share)
+        for each in zip(pull.numpy(), curvature.numpy(), strict=True)
+    ]
+    proposed = torch.tensor(np.array([mix.weights @ table[mix.atoms] for mix in mixes]))
+
+    change = present.new_zeros(len(targets), present.shape[1])
+    change[targets] = proposed - present
+    intensity, length = step_along(
+        intensity, term.inhibits, candidates, weights[..., None] * change[:, None], SLACK, jointly
+    )
+    length = length[targets][: len(present)]
+    response = present + length[:, None] * (proposed - present)
+    paid = present.new_tensor([np.count_nonzero(costs[mix.atoms]) for mix in mixes])
+    return _Reshaped(intensity, response, paid, length == 1, _variance_from_shape(timescales, response, curvature))
+
+
+def _variance_from_shape(timescales: Timescales, response: Tensor, curvature: Tensor) -> Tensor:
+    """How much the relative variance of the mass grows when the response may also stretch or shrink in time."""
+    directions = timescales.dilations(response)
+    precision = directions @ curvature @ directions.mT + torch.eye(3)
+    free = torch.linalg.solve_ex(precision, torch.ones_like(precision[..., 0]))[0].sum(1)
+    return (free - 1 / precision[:, 0, 0]).nan_to_num(1.0).clamp(0, 1)

@@ -1,0 +1,102 @@
+"""The posterior over one term of the intensity: excitation, which adds to it, or inhibition, which lowers its base."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from tppnri.inference.default.intensity import Intensity
+from tppnri.inference.default.prior import Prior
+from tppnri.inference.default.timescales import Timescales
+from tppnri.ops.traces import NO_SOURCE, TIMESCALES
+
+# A column is one candidate source of one target. Its kind says which prior and which shared shape it has.
+EDGE, SELF, COMMON = 0, 1, 2
+TYPICAL_SIZE = {EDGE: 0.1, SELF: 0.2, COMMON: 1.0}
+
+
+@dataclass(eq=False)
+class Term:
+    """A column's response is its size times its shape. Tensors are [target, column] and float64 unless noted.
+
+    The shapes of excitation have mass 1, so that a size counts events; those of inhibition have height 1. The shared
+    shape of COMMON, the response to events of any type, carries its own scale, and its sizes stay around 1.
+    """
+
+    inhibits: bool
+    candidates: Tensor  # int64 sources
+    kind: Tensor  # int64, -1 where there is no source
+    shared: Tensor  # [kinds, TIMESCALES]
+    shape: Tensor  # [target, column, TIMESCALES]
+    scale: Tensor  # of the shared shape in this column
+    has_own_shape: Tensor  # bool
+    shape_cost: Tensor  # nats of evidence that choosing its own shape took
+    shape_variance: Tensor  # the relative variance of the size that comes from not knowing the shape
+    size: Tensor  # the posterior mean, the chance of no edge included
+    size_if_edge: Tensor
+    variance_if_edge: Tensor
+    log_odds: Tensor
+    z_score: Tensor
+    precision: Tensor  # what the prior adds to the size's precision; negative before the first update
+    priors: list[Prior]  # of EDGE and SELF
+    structure: Tensor | None = None  # per EDGE column, what the shape of the graph adds to its prior log odds
+
+    @classmethod
+    def start(cls, inhibits: bool, candidates: Tensor, counts: Tensor) -> Self:
+        types = len(candidates)
+        kind = torch.full_like(candidates, EDGE)
+        kind[candidates == torch.arange(types)[:, None]] = SELF
+        kind[candidates == types] = COMMON
+        kind[candidates == NO_SOURCE] = -1
+        zero = torch.zeros(candidates.shape, dtype=torch.float64)
+        typical = [1.0 if inhibits else TYPICAL_SIZE[each] for each in (EDGE, SELF, COMMON)]
+        return cls(
+            inhibits,
+            candidates,
+            kind,
+            shared=zero.new_zeros(3, TIMESCALES),
+            shape=zero.new_zeros(*zero.shape, TIMESCALES),
+            scale=torch.where(kind == COMMON, (counts / counts.sum())[:, None], (kind >= 0).double()),
+            has_own_shape=zero.bool(),
+            shape_cost=zero.clone(),
+            shape_variance=zero.clone(),
+            size=(kind == COMMON).double(),
+            size_if_edge=zero.new_tensor(typical)[kind],
+            variance_if_edge=zero.clone(),
+            log_odds=zero.clone(),
+            z_score=zero.clone(),
+            precision=zero - 1,
+            priors=[Prior.of_edges(typical[EDGE], types), Prior.of_selves(typical[SELF], types)],
+        )
+
+    def state(self) -> dict[str, Any]:
+        return {**vars(self), "priors": [vars(prior) for prior in self.priors]}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return cls(**{**state, "priors": [Prior(**prior) for prior in state["priors"]]})
+
+    @property
+    def probability(self) -> Tensor:
+        return self.log_odds.sigmoid() * (self.kind >= 0)
+
+    @property
+    def response(self) -> Tensor:
+        return self.shape * self.size[..., None]
+
+    def norm(self, timescales: Timescales, response: Tensor) -> Tensor:
+        return timescales.height(response) if self.inhibits else timescales.mass(response)
+
+    def share(self, kind: int, shape: Tensor) -> None:
+        """Gives `shape` to the columns of a kind that have none of their own."""
+        self.shared[kind] = shape
+        sharing = (self.kind == kind) & ~self.has_own_shape
+        self.shape[sharing] = shape * self.scale[sharing][:, None]
+
+    def written_into(self, intensity: Intensity) -> Intensity:
+        rows = [intensity.data.events, *([intensity.samples] if self.inhibits and intensity.samples else [])]
+        values = [each.sums.respond(self.candidates, self.response).clamp_min_(0) for each in rows]
+        if self.inhibits:
+            return replace(intensity, lowered=values[0], lowered_at_samples=values[1])
+        return replace(intensity, added=values[0])

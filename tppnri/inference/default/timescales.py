@@ -1,0 +1,90 @@
+"""The decay rates, and the response shapes that can be built from them.
+
+A shape is a vector of coefficients c, and stands for the function sum(c * exp(-rate * lag)).
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tppnri.errors import InputError
+from tppnri.events import Events
+from tppnri.ops.traces import TIMESCALES
+
+# Closer rates would need coefficients that cancel beyond float32; further ones leave holes between them.
+LEAST_RATIO, MOST_RATIO = 1.6, 2.5
+MOST_GAPS = 1e5  # a float32 trace cannot count the events of a longer time
+STAGES = (1, 2, 4, 7)  # more stages give a later, narrower peak
+LAGS = 400
+
+
+class Timescales:
+    """Everything here is in `time_unit`, the mean gap between events."""
+
+    def __init__(self, events: Events, max_lag: float | None) -> None:
+        if max_lag is not None and max_lag <= events.tick:
+            raise InputError(
+                f"The largest lag ({max_lag:g}) must exceed the clock's tick ({events.tick:g}), within which no "
+                "effect can be seen. Give a larger one."
+            )
+        self.time_unit = events.observed_time / max(events.num_scored, 1)
+        self.max_lag = np.inf if max_lag is None else max_lag / self.time_unit
+        self.sequence_length = _typical_length(events) / self.time_unit
+
+        fastest = max(_short_gap(events), events.tick) / self.time_unit
+        slowest = min(self.sequence_length / 2.5, self.max_lag / 2, MOST_GAPS)
+        # Where one end must go, keep the slow one within reach of the mean gap.
+        slowest = min(slowest, max(fastest * MOST_RATIO ** (TIMESCALES - 1), 10.0))
+        fastest = np.clip(fastest, *(slowest / ratio ** (TIMESCALES - 1) for ratio in (MOST_RATIO, LEAST_RATIO)))
+        self.rate = torch.tensor(1 / np.geomspace(fastest, slowest, TIMESCALES)).float().double()
+
+        chains = [torch.stack([self._chain(first, n) for first in range(TIMESCALES - n + 1)]) for n in STAGES]
+        self.exponentials = chains[0]
+        # Blends of neighbours let one atom stand for a timescale between two rates.
+        atoms = torch.cat([*chains, *((chain[1:] + chain[:-1]) / 2 for chain in chains)])
+        self.atoms = atoms[atoms @ self.rate**-2 <= self.max_lag]  # [atoms, TIMESCALES]: densities, never negative
+
+    def _chain(self, first: int, stages: int) -> Tensor:
+        """The density of a sum of exponential waits, one at each of some consecutive rates."""
+        rate, shape = self.rate[first : first + stages], torch.zeros_like(self.rate)
+        shape[first : first + stages] = rate * (rate[:, None] / (rate[:, None] - rate)).fill_diagonal_(1).prod(0)
+        return shape
+
+    def mass(self, shape: Tensor) -> Tensor:
+        return shape @ (1 / self.rate)
+
+    def height(self, shape: Tensor) -> Tensor:
+        """The function's mean value, weighted by itself."""
+        energy = ((shape @ (1 / (self.rate[:, None] + self.rate))) * shape).sum(-1)
+        return energy / self.mass(shape).clamp_min(1e-100)
+
+    def width(self, shape: Tensor) -> Tensor:
+        """An exponential's timescale. Unlike the mean lag, it is hardly moved by a low, long tail."""
+        return self.mass(shape) / (2 * self.height(shape)).clamp_min(1e-100)
+
+    def dilations(self, shape: Tensor) -> Tensor:
+        """[..., 3, TIMESCALES]: the shape, and the same mass one timescale slower and one faster."""
+        index, mass = torch.arange(TIMESCALES), shape / self.rate
+        moved = (torch.zeros_like(mass).index_add_(-1, (index + by).clamp(0, TIMESCALES - 1), mass) for by in (1, -1))
+        return torch.stack([mass, *moved], -2) * self.rate
+
+    def lag_grid(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Lags up to `max_lag`, the length that each stands for, and the decays there [TIMESCALES, LAGS]."""
+        last = min(self.max_lag, 30 / float(self.rate[-1]))
+        bounds = torch.tensor(np.append(0, np.geomspace(0.01 / float(self.rate[0]), last, LAGS)))
+        lags = (bounds[1:] + bounds[:-1]) / 2
+        return lags, bounds.diff(), torch.exp(-self.rate[:, None] * lags)
+
+
+def _typical_length(events: Events) -> float:
+    """The observed time of the sequence that an average event is in."""
+    weights = np.diff(events.offsets) * (events.windows.durations > 0)
+    return float(np.average(events.windows.durations, weights=weights if weights.any() else None))
+
+
+def _short_gap(events: Events) -> float:
+    gaps = np.diff(events.times)
+    within = np.ones(len(gaps) + 2, bool)
+    within[events.offsets] = False
+    gaps = gaps[within[1:-1] & (gaps > 0)]
+    return float(np.quantile(gaps, 0.01)) if len(gaps) else 0.0
