@@ -7,6 +7,7 @@ import torch
 import tppnri
 from tests.models import hawkes_events, quick_model
 from tppnri.inference import checkpoint
+from tppnri.inference.paper.effects import EffectMeter
 from tppnri.inference.paper.trainer import Trainer
 
 EVENTS = hawkes_events(sequences=12, end=10.0)
@@ -43,6 +44,25 @@ def test_resuming_takes_only_the_remaining_steps_to_the_same_result(monkeypatch,
     torch.testing.assert_close(resumed.record_.fit.weights, expected.record_.fit.weights, rtol=0, atol=0)
     assert resumed.record_.fit.curve == expected.record_.fit.curve
     assert resumed.summary_["warnings"] == expected.summary_["warnings"]
+
+
+def test_resumes_while_measuring_strengths(monkeypatch, tmp_path):
+    expected, measure, measured = model().fit(EVENTS), EffectMeter.measure, []
+
+    def interrupted_once(meter, source):
+        measured.append(source)
+        if len(measured) == 3:
+            raise KeyboardInterrupt
+        return measure(meter, source)
+
+    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(EffectMeter, "measure", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        model().fit(EVENTS, checkpoint=tmp_path / "state")
+    resumed = model().fit(EVENTS, checkpoint=tmp_path / "state", resume=True)
+    assert measured == [0, 1, 2, 2]
+    pd.testing.assert_frame_equal(resumed.edges(), expected.edges(), check_exact=True)
+    assert resumed.record_.fit.curve == expected.record_.fit.curve
 
 
 @pytest.mark.parametrize(("events", "parameters"), [(EVENTS[1:], {}), (EVENTS, {"prior": 0.3})])

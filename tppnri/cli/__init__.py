@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import tppnri
-from tppnri.cli import checking, fitting, forecasting, simulating
+from tppnri.cli import checking, exporting, fitting, forecasting, simulating
 from tppnri.errors import FitError, InputError
 
 FAILED, USER_MISTAKE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
@@ -28,7 +28,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="tppnri", description="Find which kinds of events drive which. Start with `tppnri demo`.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (fitting, forecasting, simulating, checking):
+    for module in (fitting, forecasting, simulating, exporting, checking):
         module.register(commands)
     return parser
 
@@ -47,6 +47,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error), USER_MISTAKE)
     except FitError as error:
         return _fail(str(error), FAILED)
+    except MemoryError:
+        return _fail("Out of memory. Use fewer events or types.", FAILED)
     except KeyboardInterrupt as interrupt:
         return _fail(" ".join(["Interrupted.", *getattr(interrupt, "__notes__", [])]), INTERRUPTED)
     return int(status or 0)

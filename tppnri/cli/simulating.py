@@ -63,6 +63,8 @@ def _from_benchmark(options: Namespace) -> None:
 
 
 def _from_model(options: Namespace) -> None:
+    import pandas as pd
+
     model = flags.load_model(options)
     reading = model.record_.reading
     history = options.history and flags.read(options.history, options, reading)
@@ -83,4 +85,5 @@ def _from_model(options: Namespace) -> None:
     facts = {"count": events.num_events, "sequences": len(events), "start": start, "end": end}
     output.deliver(table, "events", facts, options.out, options.json)
     if not history:
-        output.note(f"Read these events with --start 0 --end {end!r}.")
+        first, last = output.as_written(pd.Series([start, end]), {"dated": reading.get("dated")})
+        output.note(f"Read these events with --start {first} --end {last}.")

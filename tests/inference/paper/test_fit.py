@@ -91,6 +91,12 @@ def test_a_type_without_events_and_an_empty_sequence_fit():
     assert set(silent["status"]) == {"too_few_events"} and not silent["selected"].any()
 
 
+def test_too_many_types_are_refused():
+    events = tppnri.Events.from_arrays([np.arange(20.0)], [np.arange(20)], num_types=2001)
+    with pytest.raises(tppnri.InputError, match="2,000 types at most"):
+        quick_model().fit(events)
+
+
 def test_a_diverged_fit_is_an_error(monkeypatch):
     monkeypatch.setattr(Trainer, "_start_from_rates", lambda self, _: self.module.log_base.data.fill_(torch.nan))
     with pytest.raises(tppnri.FitError, match="diverged"):

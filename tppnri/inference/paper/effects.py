@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from tppnri import ops
 from tppnri.events import Events
-from tppnri.inference.options import FitOptions, forward_backend
+from tppnri.inference.options import forward_backend
 from tppnri.inference.paper.pieces import take_steps
-from tppnri.inference.paper.trainer import empty_state
+from tppnri.inference.paper.trainer import Trainer, empty_state
 
 STEPS_BEFORE, STEPS_AFTER = 128, 256
 PROBES_IN_ALL, LEAST_PROBES_PER_SOURCE = 4000, 16
@@ -19,7 +18,7 @@ NORMAL_QUANTILE = 1.96
 
 
 class Effects(NamedTuple):
-    """[source, target] matrices in the user's time unit; NaN in the row of a source without events."""
+    """Of one source on every target, in the user's time unit."""
 
     strength: np.ndarray
     strength_low: np.ndarray
@@ -27,43 +26,53 @@ class Effects(NamedTuple):
     delay: np.ndarray
 
 
-def measure_effects(
-    events: Events, weights: ops.PaperWeights, graph: Tensor, log_base: Tensor, time_unit: float, options: FitOptions
-) -> Effects:
-    """Each source's effects as they are with all of its edges present, and the rest of the graph as given."""
-    steps, rng = events.to("cpu").steps(time_unit, options.seed), np.random.default_rng(options.seed)
-    dt, offsets, types = steps.dt.numpy(), steps.offsets.numpy(), events.num_types
-    began = np.cumsum(dt) - dt
-    by_type = np.argsort(steps.applied.numpy(), kind="stable")
-    bounds = np.searchsorted(steps.applied.numpy()[by_type], np.arange(types + 1))
+class EffectMeter:
+    """Holds the trained parameters on the CPU."""
 
-    strength, sampling_variance, delay = np.full((3, types, types), np.nan)
-    for source in np.flatnonzero(np.diff(bounds)):
-        candidates = by_type[bounds[source] : bounds[source + 1]]
-        count = min(len(candidates), max(PROBES_IN_ALL // types, LEAST_PROBES_PER_SOURCE))
-        probes = np.sort(rng.choice(candidates, count, replace=False))
+    def __init__(self, events: Events, trainer: Trainer) -> None:
+        self.events, self.options, self.time_unit = events, trainer.options, trainer.time_unit
+        self.weights = ops.PaperWeights(*(weight.detach().cpu().contiguous() for weight in trainer.weights()))
+        self.graph, self.log_base = trainer.posterior.mean().detach().cpu(), trainer.module.log_base.detach().cpu()
+        self._steps = events.to("cpu").steps(self.time_unit, self.options.seed)
+        dt, applied = self._steps.dt.numpy(), self._steps.applied.numpy()
+        self._began = np.cumsum(dt) - dt
+        applying = np.argsort(applied, kind="stable")[(applied < 0).sum() :]
+        self._steps_by_type = np.split(applying, events.counts.cumsum()[:-1])
+
+    def measure(self, source: int) -> Effects:
+        """As they are with all of the source's edges present; NaN if it has no events."""
+        events, candidates = self.events, self._steps_by_type[source]
+        if not len(candidates):
+            return Effects(*np.full((len(Effects._fields), events.num_types), np.nan))
+        count = min(len(candidates), max(PROBES_IN_ALL // events.num_types, LEAST_PROBES_PER_SOURCE))
+        probes = np.random.default_rng([self.options.seed, source]).choice(candidates, count, replace=False)
+        change = self._leave_out(source, np.sort(probes))
+
+        strength = change.integral.double().mean(0).numpy()
+        delay = (change.lag.sum(0) / change.size.sum(0)).double().numpy() * self.time_unit
+        sampling_variance = change.integral.var(0, correction=0).numpy() * (1 / count - 1 / len(candidates))
+        # The noise of counting the caused events, and those that would have come anyway while the effect lasts.
+        counted = np.abs(strength) + 2 * np.nan_to_num(delay) * events.scored_counts / events.observed_time
+        margin = NORMAL_QUANTILE * np.sqrt(sampling_variance + counted / len(candidates))
+        return Effects(strength, strength - margin, strength + margin, delay)
+
+    def _leave_out(self, source: int, probes: np.ndarray) -> ops.LeftOut:
+        """Runs only an excerpt around each probed step."""
+        offsets = self._steps.offsets.numpy()
         sequences = np.searchsorted(offsets, probes, side="right") - 1
         first = np.maximum(probes - STEPS_BEFORE, offsets[sequences])
-        excerpts, starts = take_steps(steps, first, np.minimum(probes + 1 + STEPS_AFTER, offsets[sequences + 1]))
-        clock = torch.from_numpy(began[first] - began[offsets[sequences]])
-        change = ops.leave_out(
+        excerpts, starts = take_steps(self._steps, first, np.minimum(probes + 1 + STEPS_AFTER, offsets[sequences + 1]))
+        clock = torch.from_numpy(self._began[first] - self._began[offsets[sequences]])
+        return ops.leave_out(
             excerpts,
-            weights,
-            graph.index_fill(0, torch.tensor(source), 1),
+            self.weights,
+            self.graph.index_fill(0, torch.tensor(source), 1),
             None,
-            log_base,
-            empty_state(clock, types, len(weights.rate)),
-            torch.from_numpy(options.inputs),
-            forward_backend(options.backend),
+            self.log_base,
+            empty_state(clock, len(self.graph), self.options.hidden_size),
+            torch.from_numpy(self.options.inputs),
+            forward_backend(self.options.backend),
             events=torch.from_numpy(starts[:-1] + probes - first),
             horizon=STEPS_AFTER,
-            max_lag=(options.max_lag or math.inf) / time_unit,
+            max_lag=(self.options.max_lag or math.inf) / self.time_unit,
         )
-        strength[source] = change.integral.mean(0)
-        sampling_variance[source] = change.integral.var(0, correction=0) * (1 / count - 1 / len(candidates))
-        delay[source] = change.lag.sum(0) / change.size.sum(0) * time_unit
-
-    # The noise of counting the caused events, and those that would have come anyway while the effect lasts.
-    counted = np.abs(strength) + 2 * np.nan_to_num(delay) * events.scored_counts / events.observed_time
-    margin = NORMAL_QUANTILE * np.sqrt(sampling_variance + counted / np.maximum(events.counts, 1)[:, None])
-    return Effects(strength, strength - margin, strength + margin, delay)

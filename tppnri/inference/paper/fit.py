@@ -3,27 +3,32 @@
 import numpy as np
 import torch
 
-from tppnri import ops
+from tppnri.errors import InputError
 from tppnri.events import Events
 from tppnri.inference.options import FitOptions, Progress
-from tppnri.inference.paper.effects import measure_effects
+from tppnri.inference.paper.effects import EffectMeter
 from tppnri.inference.paper.schedule import Schedule
 from tppnri.inference.paper.trainer import Trainer
 from tppnri.inference.result import Fit, pair_table, too_few_events
 
+MAX_TYPES = 2000
+
 
 def fit_paper(train: Events, validation: Events, everything: Events, options: FitOptions, progress: Progress) -> Fit:
     """Trains on the events' device. The graph that scores is the posterior mean."""
+    if everything.num_types > MAX_TYPES:
+        raise InputError(
+            f"The paper variant updates every type at every event, and takes {MAX_TYPES:,} types at most; these "
+            f"events have {everything.num_types:,}. Keep only the most frequent types."
+        )
     trainer = Trainer(everything, train, options)
     schedule = Schedule(trainer, progress)
     with torch.enable_grad():
         schedule.train_until_no_gain(train, validation)
         schedule.finish_on(everything)
 
-    progress(0.95, "strengths and delays")
-    weights = ops.PaperWeights(*(weight.detach().cpu().contiguous() for weight in trainer.weights()))
-    graph, log_base = trainer.posterior.mean().detach().cpu(), trainer.module.log_base.detach().cpu()
-    effects = measure_effects(everything, weights, graph, log_base, trainer.time_unit, options)
+    meter = EffectMeter(everything, trainer)
+    effects, graph, log_base = schedule.measure_effects(meter), meter.graph, meter.log_base
 
     logit = trainer.posterior.logit.detach().cpu().numpy()
     too_few = too_few_events(everything)
@@ -31,7 +36,7 @@ def fit_paper(train: Events, validation: Events, everything: Events, options: Fi
     # A pair without data keeps about its prior, which must not rank it among the pairs that the data supports.
     credibility = np.where(too_few, np.minimum(logit, 0), logit)
     return Fit(
-        weights=weights,
+        weights=meter.weights,
         message_weight=graph,
         update_gate=torch.ones_like(graph),
         log_base=log_base,

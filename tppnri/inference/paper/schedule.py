@@ -1,4 +1,4 @@
-"""The epochs of Algorithm 1: first with early stopping on held-out events, then on all events."""
+"""The epochs of Algorithm 1: first with early stopping, then on all events. A checkpoint can resume any stage."""
 
 import itertools
 import math
@@ -11,6 +11,7 @@ import torch
 from tppnri.errors import FitError, Notice
 from tppnri.events import Events
 from tppnri.inference.options import Progress
+from tppnri.inference.paper.effects import EffectMeter, Effects
 from tppnri.inference.paper.pieces import Pieces, count_batches, cut_if_long
 from tppnri.inference.paper.trainer import Trainer, edge_learning_rate
 
@@ -35,6 +36,7 @@ class Position:
     best_epoch: int = 0
     best_snapshot: dict[str, Any] | None = None
     curve: list[dict[str, float]] = field(default_factory=list)
+    effects: list[np.ndarray] = field(default_factory=list)  # of the sources measured so far
 
 
 class Schedule:
@@ -81,6 +83,18 @@ class Schedule:
         while self.position.epoch < epochs:
             self._epoch(pieces, self._count(everything), epochs)
 
+    def measure_effects(self, meter: EffectMeter) -> Effects:
+        """As [source, target] matrices."""
+        rows, types = self.position.effects, len(meter.graph)
+        for source in range(len(rows), types):
+            self.progress(0.95 + 0.05 * source / types, "strengths and delays")
+            rows.append(np.stack(meter.measure(source)))
+            self._offer_checkpoint()
+        return Effects(*np.stack(rows, axis=1))
+
+    def _offer_checkpoint(self) -> None:
+        self.options.checkpoint.offer(lambda: {"trainer": self.trainer.snapshot(), "position": vars(self.position)})
+
     def _count(self, events: Events) -> int:
         return int(events.scored_counts[~self.options.inputs].sum())
 
@@ -99,7 +113,7 @@ class Schedule:
             self.progress(0.7 + 0.25 * done if position.final else 0.7 * done, stage)
             position.elbo_sum += self.trainer.step(batch, batches, max(events, 1), 1 - done if position.final else 1)
             position.batch, position.steps = position.batch + 1, position.steps + 1
-            self.options.checkpoint.offer(lambda: {"trainer": self.trainer.snapshot(), "position": vars(position)})
+            self._offer_checkpoint()
         elbo = float(position.elbo_sum) / batches - math.log(self.trainer.time_unit)
         if not math.isfinite(elbo):
             raise FitError(f"Training diverged in {stage}, so there is no result. Try another seed.")
