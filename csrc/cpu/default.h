@@ -83,7 +83,8 @@ class Default : public Targets {
   void bounds(const Vec* hidden, double start, double end, Vec* out) const {
     const Channels early = decay_over(start), late = decay_over(end);
     for (int v = 0; v < vectors; ++v) {
-      const Parts p = parts(hidden, v, [&](Vec x, int c) TPPNRI_INLINED { return at_least(x * early[c], x * late[c]); });
+      const Parts p =
+          parts(hidden, v, [&](Vec x, int c) TPPNRI_INLINED { return at_least(x * early[c], x * late[c]); });
       out[v] = modelled(v, capped_exp(p.base).value + at_least(p.excitation, Vec{}));
     }
   }

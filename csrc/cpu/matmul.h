@@ -24,10 +24,15 @@ TPPNRI_INLINE void for_column_tiles(int count, Tile&& tile) {
   if (first < count) tile(first, Size<1>{});
 }
 
-// The same with heights of 5 and 4, which make up every count from 12 on.
-template <class Tile>
+// The same with heights of 5 and 4, which make up every count from 12 on. A tile one vector wide must be tall,
+// or its few sums would wait for each other.
+template <bool Tall = false, class Tile>
 TPPNRI_INLINE void for_row_tiles(int count, Tile&& tile) {
   int first = 0;
+  if constexpr (Tall) {
+    for (; count - first >= 10 && (count - first) % 8; first += 10) tile(first, Size<10>{});
+    for (; count - first >= 8; first += 8) tile(first, Size<8>{});
+  }
   for (; count - first >= 5 && (count - first >= 20 || (count - first) % 4); first += 5) tile(first, Size<5>{});
   for (; count - first >= 4; first += 4) tile(first, Size<4>{});
   for (; first < count; ++first) tile(first, Size<1>{});
@@ -62,9 +67,10 @@ class Prefetcher {
 
 // For each of Width vectors v and each output o: finish(v, o, start(v, o) + sum over k of w(o, k) x[v * stride + k]).
 template <int Width, class Start, class Finish>
-TPPNRI_INLINE void multiply(const Weights& w, const Vec* x, int stride, Prefetcher& ahead, Start&& start, Finish&& finish) {
+TPPNRI_INLINE void multiply(const Weights& w, const Vec* x, int stride, Prefetcher& ahead, Start&& start,
+                            Finish&& finish) {
   const int outputs = w.outputs, inputs = w.inputs;
-  for_row_tiles(outputs, [&](int first, auto height) TPPNRI_INLINED {
+  for_row_tiles<Width == 1>(outputs, [&](int first, auto height) TPPNRI_INLINED {
     constexpr int kHeight = decltype(height)::value;
     Vec sums[Width][kHeight];
     TPPNRI_UNROLL
@@ -106,9 +112,8 @@ class OuterSums {
         TPPNRI_UNROLL
         for (int i = 0; i < kHeight * kWidth; ++i) *total++ += sums[i];
       };
-      for_column_tiles(columns_, [&](int column, auto width) TPPNRI_INLINED {
-        add_tile(width, right + column, std::false_type{});
-      });
+      for_column_tiles(
+          columns_, [&](int column, auto width) TPPNRI_INLINED { add_tile(width, right + column, std::false_type{}); });
       add_tile(Size<1>{}, right, std::true_type{});
     });
   }

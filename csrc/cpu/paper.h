@@ -73,7 +73,7 @@ class Paper : public Targets {
   void apply(const Vec* hidden, Vec* next, Vec* record, int source, Time time) {
     const Channels decay = decay_over(time.elapsed);
     const SelfUpdate own = self_cell.update(hidden, source, decay, time.clock);
-    if (record) std::memcpy(record + kRecorded * state_size, &own, sizeof own);
+    if (record) new (record + kRecorded * state_size) SelfUpdate(own);
     const Channels from_source = self_cell.from_source(own.after);
     for_column_tiles(vectors, [&](int first, auto width) TPPNRI_INLINED {
       Vec* kept = record ? record + first * kRecorded * size : unkept_record_;
@@ -98,9 +98,8 @@ class Paper : public Targets {
     Vec *decayed = operands_, *message = decayed + h;
     const float* gate_bias = gate_bias_.data();
     const float *recurrent_bias = input(kAffectHiddenBias) + 2 * h, *candidate_bias = input(kAffectInputBias) + 2 * h;
-    const auto kept = [=](int v, Recorded what, int c) TPPNRI_INLINED -> Vec& {
-      return record[(v * kRecorded + what) * h + c];
-    };
+    const auto kept = [=](int v, Recorded what, int c)
+                          TPPNRI_INLINED -> Vec& { return record[(v * kRecorded + what) * h + c]; };
     const auto starting_at = [](const float* bias) TPPNRI_INLINED {
       return [bias](int, int o) TPPNRI_INLINED { return splat<Vec>(bias[o]); };
     };

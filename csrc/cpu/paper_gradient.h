@@ -20,15 +20,16 @@ class PaperGradient {
         size_(paper.size),
         // An odd number of cache lines, so that items spread over the cache's sets.
         item_size_(kPending * size_ | 1),
+        tail_lanes_(paper.types_from(paper.vectors - 1)),
         self_cell_(paper),
-        to_message_(size_, 3 * size_,
-                    [&](int k, int o) { return Rows(paper, kAffectInput, 0)(input_row(o), k); }),
+        to_message_(size_, 3 * size_, [&](int k, int o) { return Rows(paper, kAffectInput, 0)(input_row(o), k); }),
         to_decayed_(size_, 4 * size_,
                     [&](int k, int o) {
                       return o < 3 * size_ ? Rows(paper, kAffectHidden, 0)(o, k)
                                            : Rows(paper, kMessageTarget, 0)(o - 3 * size_, k);
                     }),
         pending_((kItemsPerFlush + kTileWidth) * item_size_),
+        tails_(item_size_ + 1),
         with_message_(3 * size_, size_),
         with_decayed_(4 * size_, size_),
         rate_(size_),
@@ -69,8 +70,7 @@ class PaperGradient {
     Channels d_own{}, d_from_source{};
     for (int c = 0; c < size_; ++c) d_own[c] = std::exchange(floats(d_hidden)[paper_.at(source, c)], 0.0f);
     std::memset(from_source_, 0, size_ * sizeof(Vec));
-    SelfUpdate own;
-    std::memcpy(&own, record + Paper::kRecorded * paper_.state_size, sizeof own);
+    const auto& own = *reinterpret_cast<const SelfUpdate*>(record + Paper::kRecorded * paper_.state_size);
 
     for_column_tiles(paper_.vectors, [&](int first, auto width) TPPNRI_INLINED {
       // After the last tile comes the tape's previous slot.
@@ -78,8 +78,9 @@ class PaperGradient {
       const Prefetcher ahead = first + width < paper_.vectors
                                    ? Prefetcher(kept, width * Paper::kRecorded * size_)
                                    : Prefetcher(hidden, -paper_.state_size - paper_.record_size);
-      affect_backward<decltype(width)::value>(hidden + first * size_, kept, ahead, first,
-                                              source, decay, elapsed, d_hidden + first * size_);
+      affect_backward<decltype(width)::value>(hidden + first * size_, kept, ahead, first, source, decay, elapsed,
+                                              d_hidden + first * size_);
+      if (first + width == paper_.vectors && 2 * tail_lanes_ <= kLanes) gather_tail();
       if (pending_count_ >= kItemsPerFlush) flush();
     });
 
@@ -92,6 +93,7 @@ class PaperGradient {
   }
 
   void finish() {
+    if (gathered_lanes_) release_tails();
     if (pending_count_) flush();
     const int h = size_;
     with_message_.read([&](int o, int k, float x) { sums_.add(kAffectInput, input_row(o) * h + k, x); },
@@ -118,17 +120,15 @@ class PaperGradient {
   int input_row(int o) const { return (o + 2 * size_) % (3 * size_); }
 
   template <int Width>
-  __attribute__((noinline)) void affect_backward(const Vec* hidden, const Vec* record, Prefetcher ahead, int first, int source,
-                                                 const Channels& decay, float elapsed, Vec* d_hidden) {
+  __attribute__((noinline)) void affect_backward(const Vec* hidden, const Vec* record, Prefetcher ahead, int first,
+                                                 int source, const Channels& decay, float elapsed, Vec* d_hidden) {
     const int h = size_, stride = item_size_;
     Vec *items = pending_ + pending_count_ * stride, *from_source = from_source_, *rate = rate_;
     pending_count_ += Width;
-    const auto kept = [=](int v, Paper::Recorded what, int c) TPPNRI_INLINED {
-      return record[(v * Paper::kRecorded + what) * h + c];
-    };
-    const auto item = [=](int v, Pending what, int c) TPPNRI_INLINED -> Vec& {
-      return items[v * stride + what * h + c];
-    };
+    const auto kept = [=](int v, Paper::Recorded what, int c)
+                          TPPNRI_INLINED { return record[(v * Paper::kRecorded + what) * h + c]; };
+    const auto item = [=](int v, Pending what, int c)
+                          TPPNRI_INLINED -> Vec& { return items[v * stride + what * h + c]; };
     Vec weight[Width], d_weight[Width] = {};
     for (int v = 0; v < Width; ++v) {
       weight[v] = paper_.row(kMessageWeight, source, first + v);
@@ -155,12 +155,29 @@ class PaperGradient {
           from_source[c] += d_content;
         });
     multiply<Width>(
-        to_decayed_, &item(0, kDReset, 0), stride, ahead, [&](int v, int c) TPPNRI_INLINED { return d_hidden[v * h + c]; },
+        to_decayed_, &item(0, kDReset, 0), stride, ahead,
+        [&](int v, int c) TPPNRI_INLINED { return d_hidden[v * h + c]; },
         [&](int v, int c, Vec d_decayed) TPPNRI_INLINED {
           rate[c] -= elapsed * (d_decayed * item(v, kDecayed, c));
           d_hidden[v * h + c] = d_decayed * decay[c];
         });
     for (int v = 0; v < Width; ++v) sums_.add_row(kMessageWeight, source, first + v, d_weight[v]);
+  }
+
+  // The weights' gradients sum over lanes, so the mostly empty last vectors of several steps can share one item.
+  void gather_tail() {
+    const Vec* item = pending_ + --pending_count_ * item_size_;
+    float* to = floats(tails_) + gathered_lanes_;
+    for (int i = 0, count = kPending * size_, lanes = tail_lanes_; i < count; ++i)
+      store(to + i * kLanes, lanes, item[i]);
+    gathered_lanes_ += tail_lanes_;
+    if (gathered_lanes_ + tail_lanes_ > kLanes) release_tails();
+  }
+
+  void release_tails() {
+    Vec *item = pending_ + pending_count_++ * item_size_, *tails = tails_;
+    for (int i = 0, count = kPending * size_; i < count; ++i) item[i] = tails[i], tails[i] = Vec{};
+    gathered_lanes_ = 0;
   }
 
   __attribute__((noinline)) void flush() {
@@ -171,11 +188,11 @@ class PaperGradient {
 
   const Paper& paper_;
   const GradientSums& sums_;
-  const int size_, item_size_;
+  const int size_, item_size_, tail_lanes_;
   SelfCellGradient self_cell_;
   const Weights to_message_, to_decayed_;
-  const Vectors pending_;
-  int pending_count_ = 0;
+  const Vectors pending_, tails_;
+  int pending_count_ = 0, gathered_lanes_ = 0;
   // Gradients so far, and two scratch arrays.
   OuterSums with_message_, with_decayed_;
   const Vectors rate_, readout_, slope_, from_source_, d_level_;

@@ -38,7 +38,10 @@ def run_python(code):
 def test_opcheck(variant):
     fixed, inputs = flattened(random_case(variant, 3, 2, [3, 2]))
     torch.library.opcheck(torch.ops.tppnri.forward, ("cpu", fixed, inputs))
-    torch.library.opcheck(torch.ops.tppnri.likelihood, ("cpu", fixed, inputs, [True] * len(inputs)))
+    arguments = "cpu", fixed, [tensor.detach() for tensor in inputs], [True] * len(inputs)
+    torch.library.opcheck(torch.ops.tppnri.likelihood, arguments)
+    of_sum = torch.ops.tppnri.likelihood(*arguments)[1:]
+    torch.library.opcheck(torch.ops.tppnri.likelihood_backward, (*arguments, of_sum, torch.ones(2)))
 
 
 @each_variant
@@ -98,6 +101,13 @@ def test_threads_repeat_exactly_and_agree_with_one(variant, shared, set_threads)
     for name, found in first.items():
         assert all(found.equal(other[name]) for other in others), name
         assert_near(found, alone[name], 1e-5, name)
+
+
+def test_the_reference_repeats_exactly_on_several_threads(set_threads):
+    set_threads(2)
+    case = random_case(DefaultWeights, 8, 16, [2] * 2000)
+    first, second = (values_and_gradients(case, "reference") for _ in range(2))
+    assert all(first[name].equal(second[name]) for name in first)
 
 
 def test_more_than_65535_sequences():

@@ -78,7 +78,9 @@ def test_empty_log_channels_and_missing_edges_take_the_fast_paths_to_the_same_re
     assert_kernels_match_reference(case)
 
 
-@pytest.mark.parametrize(("variant", "types", "length"), [(PaperWeights, 400, 100), (DefaultWeights, 520, 400)])
+@pytest.mark.parametrize(
+    ("variant", "types", "length"), [(PaperWeights, 400, 100), (PaperWeights, 3400, 60), (DefaultWeights, 520, 400)]
+)
 def test_sequences_longer_than_the_tape_match_their_pieces_chained(variant, types, length):
     case = random_case(variant, types, 64 if variant is PaperWeights else 32, [length])
     case.weights.rate.mul_(0.01)

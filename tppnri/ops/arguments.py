@@ -17,12 +17,12 @@ def weight_shapes(variant: type[Weights], types: int, size: int) -> list[tuple[i
 
 
 def _conform(name: str, tensor: Tensor, dtype: torch.dtype, device: torch.device, *shapes: tuple[int, ...]) -> Tensor:
-    if not any(tensor.shape == shape for shape in shapes):
+    if tensor.shape not in shapes:
         expected = " or ".join(dict.fromkeys(str(list(shape)) for shape in shapes))
         raise InputError(f"{name} has shape {list(tensor.shape)}, but must have shape {expected}.")
     if tensor.device != device:
         raise InputError(f"{name} is on {tensor.device} and the weights are on {device}. Move it with .to().")
-    return tensor.to(dtype)
+    return tensor if tensor.dtype == dtype else tensor.to(dtype)
 
 
 def _refuse_gradient(name: str, times: Tensor) -> None:

@@ -56,8 +56,8 @@ def _likelihood_backward(
     backend: str, fixed: list[Tensor], inputs: list[Tensor], wanted: list[bool], of_sum: list[Tensor], upstream: Tensor
 ) -> list[Tensor]:
     """Scales the gradients of the sum if the loss weighs all sequences alike, and otherwise computes them anew."""
-    if len(upstream) and (upstream == upstream[0]).all():
-        return [gradient * upstream[0] for gradient in of_sum]
+    if len(factors := set(upstream.tolist())) == 1:
+        return list(torch._foreach_mul(of_sum, factors.pop()))
     steps = _unflatten(fixed, inputs)[0]
     per_step = upstream[sequence_of_steps(steps.offsets, len(steps.dt))]
     return _backward(backend, fixed, inputs, wanted, per_step, -per_step, None)
@@ -128,21 +128,23 @@ def _differentiate_forward(ctx: Any, *upstream: Tensor) -> tuple[Any, ...]:
     return None, [None] * len(fixed), _spread(gradients, ctx.wanted)
 
 
-def _setup_likelihood(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
-    backend, fixed, differentiable, wanted = inputs
-    ctx.mark_non_differentiable(*output[1:])
-    ctx.set_materialize_grads(False)
-    _save(ctx, backend, wanted, fixed, differentiable, output[1:])
-
-
-def _differentiate_likelihood(ctx: Any, upstream: list[Tensor]) -> tuple[Any, ...]:
-    fixed, inputs, of_sum = _saved(ctx)
-    gradients = torch.ops.tppnri.likelihood_backward(ctx.backend, fixed, inputs, ctx.wanted, of_sum, upstream[0])
-    return None, [None] * len(fixed), _spread(gradients, ctx.wanted), None
-
-
 torch.library.register_autograd("tppnri::forward", _differentiate_forward, setup_context=_setup_forward)
-torch.library.register_autograd("tppnri::likelihood", _differentiate_likelihood, setup_context=_setup_likelihood)
+
+
+class _OnePassLikelihood(torch.autograd.Function):
+    """Written out, since `register_autograd` spends 2% of a training step on unpacking lists of tensors."""
+
+    @staticmethod
+    def forward(ctx: Any, backend: str, fixed: list[Tensor], wanted: list[bool], *inputs: Tensor) -> Tensor:
+        values, *of_sum = torch.ops.tppnri.likelihood(backend, fixed, list(inputs), wanted)
+        _save(ctx, backend, wanted, fixed, list(inputs), of_sum)
+        return values
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        fixed, inputs, of_sum = _saved(ctx)
+        gradients = torch.ops.tppnri.likelihood_backward(ctx.backend, fixed, inputs, ctx.wanted, of_sum, upstream)
+        return None, None, None, *_spread(gradients, ctx.wanted)
 
 
 def run(backend: str, steps: Steps, process: Process, state: State) -> Terms:
@@ -155,6 +157,6 @@ def log_likelihood(backend: str, steps: Steps, process: Process, state: State) -
     inputs = differentiable_inputs(process, state)
     wanted = [tensor.requires_grad for tensor in inputs]
     if DRIVERS[backend].ONE_PASS_LIKELIHOOD and torch.is_grad_enabled() and any(wanted):
-        return torch.ops.tppnri.likelihood(backend, fixed_inputs(steps, process, state), inputs, wanted)[0]
+        return _OnePassLikelihood.apply(backend, fixed_inputs(steps, process, state), wanted, *inputs)
     terms = run(backend, steps, process, state)
     return sum_by_sequence(terms.log_intensity - terms.integral, steps.offsets)

@@ -18,7 +18,7 @@ class DefaultEquations:
     def apply(self, state: State, source: Tensor, message_weight: Tensor, update_gate: Tensor) -> Tensor:
         """The hidden state after an event of type `source`. The two matrices come as that source's rows."""
         kept = (1 - update_gate[..., None]) * self._decayed(state.hidden, state.elapsed)
-        return kept + message_weight[..., None] * self.weights.response[source] + self.weights.common
+        return kept + message_weight[..., None] * self.weights.response.index_select(0, source) + self.weights.common
 
     def _log_base_and_excitation(self, decayed: Tensor, log_base: Tensor) -> tuple[Tensor, Tensor]:
         additive, logarithmic = decayed.chunk(2, -1)

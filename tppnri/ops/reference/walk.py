@@ -17,9 +17,15 @@ def select(state: State, index: Tensor | slice) -> State:
     return State(*(field[index] for field in state))
 
 
-def _rows(tensor: Tensor, sequences: Tensor, *index: Tensor) -> Tensor:
-    """`tensor[sequences, *index]`, also where all sequences share one entry."""
-    return tensor[(sequences % len(tensor), *index)]
+def _rows(tensor: Tensor, sequences: Tensor, source: Tensor | None = None) -> Tensor:
+    """`tensor[sequences]` or `tensor[sequences, source]`, also where all sequences share one entry.
+
+    Indexing would sum the gradients of repeated rows in whichever order threads reach them.
+    """
+    entry = sequences % len(tensor)
+    if source is None:
+        return tensor.index_select(0, entry)
+    return tensor.flatten(0, 1).index_select(0, entry * tensor.shape[1] + source)
 
 
 class Dynamics:
