@@ -7,6 +7,7 @@ import torch
 
 import tppnri
 from tppnri import hawkes, ops
+from tppnri.evidence import Evidence
 from tppnri.inference.options import UNKNOWN
 from tppnri.inference.result import MEASURES, Fit, pair_table
 from tppnri.storage import Record
@@ -24,8 +25,10 @@ def as_model(weights, graph, update_gate, log_base, time_unit, tick=0.0, inputs=
     mask = np.isin(LABELS, inputs)
     fit = Fit(weights, graph, update_gate, log_base, time_unit, mask, pairs, square[0], square[0], 0.0, **fit_fields)
     summary = {"scored_events": 150, "observed_time": 100.0, "sequences": 5, "seed": 0, "fit_seconds": 0.0}
+    summary |= {"events": 150, "types": 3, "warnings": []}
+    evidence = Evidence({}, np.array([0.0, 20.0]), np.array([150]), [], None, [])
     model = tppnri.TPPNRI()
-    model._record = Record(fit, LABELS, np.ones(3, int), tick, {"tick": tick}, {}, summary)
+    model._record = Record(fit, LABELS, np.ones(3, int), tick, {"tick": tick}, {}, summary, evidence)
     return model
 
 

@@ -5,12 +5,12 @@ from dataclasses import KW_ONLY, dataclass, fields, replace
 from numbers import Real
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from tppnri import results, storage
+from tppnri import export, results, storage
 from tppnri.errors import InputError
 from tppnri.events import Events
 from tppnri.events.clock import finer_than
@@ -21,8 +21,13 @@ from tppnri.forecasting.scoring import GoodnessOfFit, goodness_of_fit, log_likel
 from tppnri.forecasting.simulation import simulate
 from tppnri.inference.options import forward_backend
 from tppnri.readers import parse_time, read_events
+from tppnri.report.document import write_report
+from tppnri.report.findings import Findings
 from tppnri.settings import find_types, require_positive, require_whole
 from tppnri.training import DEFAULT_VARIANT, train
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 Location = str | PathLike[str]
 EventSource: TypeAlias = Events | pd.DataFrame | Location
@@ -103,6 +108,11 @@ class TPPNRI:
         """The content of summary.json."""
         return self.record_.summary
 
+    @property
+    def findings_(self) -> Findings:
+        """What the report and `tppnri.plots` show."""
+        return Findings(self.edges(), self.types(), self.summary_, self.record_.evidence)
+
     def edges(self) -> pd.DataFrame:
         """One row per pair of different types, the most credible edge first, as in edges.csv."""
         pairs, labels = self.record_.fit.pairs, pd.Index(self.labels_)
@@ -118,6 +128,14 @@ class TPPNRI:
         """A column of `edges()` with sources as rows and targets as columns. Pairs that it lacks are NaN."""
         table = self.edges().pivot(index="source", columns="target", values=column)
         return table.reindex(index=list(self.labels_), columns=list(self.labels_))
+
+    def to_networkx(self, all_pairs: bool = False) -> "nx.DiGraph":
+        """Every type and the selected edges, with the columns of `types()` and `edges()` as attributes."""
+        return export.to_networkx(self.edges(), self.types(), all_pairs)
+
+    def to_graphml(self, path: Location, all_pairs: bool = False) -> None:
+        """Writes the graph of `to_networkx`."""
+        export.write_graphml(self.to_networkx(all_pairs), path)
 
     def score(self, events: EventSource, history: EventSource | None = None) -> float:
         """The log-likelihood per scored event, in nats. `history` holds earlier events of the same sequences."""
@@ -178,9 +196,11 @@ class TPPNRI:
         return replace(drawn, reading=self.record_.reading)
 
     def save(self, folder: Location) -> None:
-        """Writes the model, edges.csv, types.csv and summary.json, which replace an earlier result all together."""
-        with results.writing(Path(folder), self.edges(), self.types(), self.summary_) as draft:
+        """Writes the model, its tables, summary.json and report.html, which replace an earlier result all together."""
+        findings = self.findings_
+        with results.writing(Path(folder), findings.edges, findings.types, findings.summary) as draft:
             storage.save(self.record_, draft / results.MODEL)
+            write_report(findings, draft / results.REPORT)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -69,12 +69,15 @@ def write_table(table: pd.DataFrame, destination: Path | TextIO) -> None:
     table.assign(**columns).to_csv(destination, index=False, quoting=quoting)
 
 
-def read_table(folder: Path, name: str, columns: list[str]) -> pd.DataFrame:
-    """Some columns of a table of a result, with the labels as they were."""
+def read_table(folder: Path, name: str, columns: list[str], with_the_rest: bool = False) -> pd.DataFrame:
+    """Some columns of a table of a result, or all if it has those, with the labels as they were."""
     path = locate(folder, name)
     labels = {column: unescape for column in LABEL_COLUMNS if column in columns}
     try:
-        return pd.read_csv(path, usecols=columns, converters=labels, dtype={"selected": bool}, na_filter=False)
+        names = list({*columns, *(pd.read_csv(path, nrows=0) if with_the_rest else ())})
+        missing = {name: [""] for name in names if name not in LABEL_COLUMNS}
+        options = {"na_values": missing, "keep_default_na": False, "float_precision": "round_trip"}
+        return pd.read_csv(path, usecols=names, converters=labels, dtype={"selected": bool}, **options)
     except ValueError as error:
         raise InputError(f"{path} is damaged or is not a result of tppnri ({error}). Fit again.") from error
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from tppnri import archive
 from tppnri.errors import InputError, Notice
+from tppnri.evidence import Evidence
 from tppnri.inference.result import STATUSES, Fit
 from tppnri.ops import DefaultWeights, PaperWeights, Weights
 
@@ -26,6 +27,7 @@ class Record:
     reading: dict[str, Any]  # how the events were read
     settings: dict[str, Any]  # the parameters of TPPNRI, with the contents of files in place of their paths
     summary: dict[str, Any]
+    evidence: Evidence
 
 
 def save(record: Record, path: Path) -> None:
@@ -45,7 +47,8 @@ def load(path: Path) -> Record:
             "pairs": pd.DataFrame(fit["pairs"]),
             "notices": [Notice(*notice) for notice in fit["notices"]],
         }
-        return Record(**{**content, "fit": Fit(**fit), "labels": tuple(content["labels"])})
+        evidence = Evidence.from_lists(content["evidence"])
+        return Record(**{**content, "fit": Fit(**fit), "labels": tuple(content["labels"]), "evidence": evidence})
     except (KeyError, TypeError) as error:
         raise InputError(f"{path} does not hold the parts of a model ({error}). Fit again.") from error
 

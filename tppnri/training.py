@@ -15,6 +15,8 @@ from tqdm.auto import tqdm
 from tppnri import archive, ops
 from tppnri.errors import InputError
 from tppnri.events import Events
+from tppnri.evidence import gather
+from tppnri.forecasting.process import FittedProcess
 from tppnri.inference.checkpoint import Checkpoint
 from tppnri.inference.default import fit_default
 from tppnri.inference.options import FitOptions, Progress
@@ -23,7 +25,10 @@ from tppnri.inference.result import Fit
 from tppnri.settings import self_contained, to_options
 from tppnri.storage import Record
 
-VARIANTS: dict[str, Callable[[Events, Events, Events, FitOptions, Progress], Fit]] = {"default": fit_default, "paper": fit_paper}
+VARIANTS: dict[str, Callable[[Events, Events, Events, FitOptions, Progress], Fit]] = {
+    "default": fit_default,
+    "paper": fit_paper,
+}
 DEFAULT_VARIANT = "default"
 
 
@@ -74,7 +79,10 @@ def train(
         "version": version("tppnri"),
         "fit_seconds": time.perf_counter() - started,
     }
-    return Record(fit, events.labels, events.counts, events.tick, events.reading, settings, summary)
+    event_rate = summary["scored_events"] / events.observed_time
+    process = FittedProcess(fit, events.labels, events.tick, event_rate, options.seed, "auto")
+    evidence = gather(events, fit.pairs, process, options.max_lag, options.seed)
+    return Record(fit, events.labels, events.counts, events.tick, events.reading, settings, summary, evidence)
 
 
 def _device(backend: str, events_device: torch.device) -> torch.device:

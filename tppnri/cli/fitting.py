@@ -108,6 +108,7 @@ def demo(options: Namespace) -> None:
     print()
     _print_evaluation(evaluation)
     print(f"\nFitted in {model.summary_['fit_seconds']:.1f} s. The events and the results are in {options.out}.")
+    print(f"Open {options.out / results.REPORT} in a browser to see them.")
 
 
 def inspect(options: Namespace) -> None:
@@ -157,7 +158,7 @@ def fit(options: Namespace) -> None:
             "edges": f"{len(selected):,} selected of {events.num_types * (events.num_types - 1):,} pairs",
             "validation": f"{summary['log_likelihood']:.4f} nats per event, on {summary['validation']['held_out']}",
             "fit": f"{summary['fit_seconds']:.1f} s, {summary['variant']} variant, {summary['backend']} backend",
-            "results": str(options.out),
+            "results": f"{options.out}; open {options.out / results.REPORT} in a browser",
         }
     )
 

@@ -27,6 +27,15 @@ class GoodnessOfFit(NamedTuple):
     types: pd.DataFrame  # type, events, expected, gain (per event of that type), ks_statistic, p_value
 
 
+class Comparison(NamedTuple):
+    """Per type."""
+
+    with_edges: np.ndarray  # the total log-likelihood
+    without_edges: np.ndarray
+    expected: np.ndarray  # events
+    waits: list[np.ndarray]  # rescaled, one per scored event
+
+
 class _Terms(NamedTuple):
     """Per scored event, with the sequences laid end to end."""
 
@@ -45,9 +54,8 @@ def log_likelihood(process: FittedProcess, events: Events) -> float:
     return total / count - math.log(process.fit.time_unit)
 
 
-def goodness_of_fit(process: FittedProcess, events: Events) -> GoodnessOfFit:
-    count, size = _count_scored(process, events), events.num_types
-    terms = _terms(process, events)
+def compare(process: FittedProcess, events: Events) -> Comparison:
+    terms, size = _terms(process, events), events.num_types
     counts = np.bincount(terms.types, minlength=size)
     by_type = np.bincount(terms.types, terms.log_intensity, size) - terms.expected
     no_edges = _refitted(_terms(process.without_edges(~np.eye(size, dtype=bool)), events), events.observed_time)
@@ -56,12 +64,19 @@ def goodness_of_fit(process: FittedProcess, events: Events) -> GoodnessOfFit:
     # whereas dropping each one's unfinished last wait would favour short waits.
     in_type_order = terms.rescaled_time[np.argsort(terms.types, kind="stable")]
     waits = [np.diff(times, prepend=0) for times in np.split(in_type_order, np.cumsum(counts)[:-1])]
+    return Comparison(by_type, no_edges, terms.expected, waits)
+
+
+def goodness_of_fit(process: FittedProcess, events: Events) -> GoodnessOfFit:
+    count = _count_scored(process, events)
+    by_type, no_edges, expected, waits = compare(process, events)
+    counts = np.array([len(sample) for sample in waits])
     ks_statistic, p_value = np.transpose([_test_exponential(sample) for sample in waits])
     table = pd.DataFrame(
         {
             "type": process.labels,
             "events": counts,
-            "expected": terms.expected,
+            "expected": expected,
             "gain": (by_type - no_edges) / np.where(counts, counts, np.nan),
             "ks_statistic": ks_statistic,
             "p_value": p_value,

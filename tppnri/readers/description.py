@@ -42,6 +42,11 @@ def describe(events: Events) -> dict[str, Any]:
 
 
 def describe_text(events: Events, warnings: bool = True) -> str:
+    shown = [*describe_lines(events).items(), *(("warning", notice.message) for notice in events.notices if warnings)]
+    return "\n".join(f"{name:<11}{text}" for name, text in shown)
+
+
+def describe_lines(events: Events) -> dict[str, str]:
     facts, dated = describe(events), events.dated
     total, history = max(facts["events"], 1), facts["events"] - facts["scored"]
     period = " to ".join(show_time(facts[bound], dated) for bound in ("start", "end") if facts[bound] is not None)
@@ -58,8 +63,7 @@ def describe_text(events: Events, warnings: bool = True) -> str:
         "coincident": f"{facts['coincident']:,} events ({facts['coincident'] / total:.1%}) are tied with another type",
         "top types": ", ".join(f"{_printable(top['type'])} ({top['count']:,})" for top in facts["top_types"]),
     }
-    shown = [*lines.items(), *(("warning", notice.message) for notice in events.notices if warnings)]
-    return "\n".join(f"{name:<11}{text}" for name, text in shown if text)
+    return {name: text for name, text in lines.items() if text}
 
 
 def _printable(label: str) -> str:

@@ -4,7 +4,7 @@ from markupsafe import Markup
 
 from tppnri.report.shell.chart import Chart, Series, draw_chart
 from tppnri.report.shell.graph import Arrow, draw_graph
-from tppnri.report.shell.markup import card, cards, facts, join, legend, note, number, p, tag, tiles, warnings
+from tppnri.report.shell.markup import Tone, card, cards, facts, join, legend, note, number, p, tag, tiles, warnings
 from tppnri.report.shell.matrix import draw_matrix
 from tppnri.report.shell.page import Section, write_page
 from tppnri.report.shell.table import Column, table
@@ -16,6 +16,7 @@ __all__ = [
     "Markup",
     "Section",
     "Series",
+    "Tone",
     "card",
     "cards",
     "draw_chart",

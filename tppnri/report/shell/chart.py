@@ -28,6 +28,7 @@ class Chart(NamedTuple):
     series: Sequence[Series]
     x_label: str
     y_label: str
+    whole_x: bool = False  # marks only whole numbers on the x axis
 
 
 class _Axis(NamedTuple):
@@ -54,7 +55,7 @@ def draw_chart(chart: Chart, width: int = 340, height: int = 200, *, with_legend
     for value, text in y_ticks.items():
         at = float(y.pixels(value))
         parts += [tag("line", x1=left, x2=x.last_pixel, y1=at, y2=at), _text(text, left - 5, at + 4, "end")]
-    for value, text in _ticks(*x_range, width // 65).items():
+    for value, text in _ticks(*x_range, width // 65, chart.whole_x).items():
         at, base = float(x.pixels(value)), y.first_pixel
         parts += [tag("line", x1=at, x2=at, y1=base, y2=base + 4), _text(text, at, base + 16)]
     parts += [
@@ -63,7 +64,8 @@ def draw_chart(chart: Chart, width: int = 340, height: int = 200, *, with_legend
         tag("g", _text(chart.y_label, -(y.first_pixel + TOP) / 2, 11), transform="rotate(-90)"),
     ]
     description = f"{chart.y_label} against {chart.x_label}"
-    picture = tag("svg", parts, viewBox=f"0 0 {width} {height}", class_="chart", role="img", aria_label=description)
+    frame = {"viewBox": f"0 0 {width} {height}", "style": f"max-width:{1.3 * width:.0f}px"}
+    picture = tag("svg", parts, **frame, class_="chart", role="img", aria_label=description)
     named = [(series.name, series.tone, series.mark) for series in chart.series if series.name]
     return join(picture, legend(*named) if named and with_legend else None)
 
@@ -82,9 +84,9 @@ def _extent(arrays: Sequence[ArrayLike], margin: float) -> tuple[float, float]:
     return low and low - room, high + room  # an axis that starts at zero stays there
 
 
-def _ticks(low: float, high: float, about: int) -> dict[float, str]:
+def _ticks(low: float, high: float, about: int, whole: bool = False) -> dict[float, str]:
     """Round values, with as many digits as it takes to tell them apart."""
-    rough = (high - low) / max(about, 3)
+    rough = max((high - low) / max(about, 4), whole)
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= 0.8 * rough)
     values = [step * count for count in range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)]

@@ -7,26 +7,52 @@ import numpy as np
 
 PAGE_WIDTH, ROW_HEIGHT, GAP = 1080, 46, 56
 CELLS_PER_NODE, ITERATIONS, FLOW_PULL = 3, 80, 0.25
-BENDS = np.array([0, 0.1, -0.1, 0.2, -0.2, 0.32, -0.32])  # of the control point, in lengths of the arrow
-SAMPLES = 96
+BENDS = np.array(
+    [0, 0.1, -0.1, 0.2, -0.2, 0.32, -0.32, 0.55, -0.55, 0.9, -0.9]
+)  # of the control point, in lengths of the arrow
+LARGEST_BULGE, SAMPLES = 90, 96
 
 
 def place_freely(count: int, ends: np.ndarray, node_width: float) -> np.ndarray:
     """[count, 2] centres that never overlap, linked nodes close together, and sources to the left of targets."""
-    wanted = _stress_layout(count, ends)
-    # Mixing in the ranks spreads crowded places.
-    wanted = _to_unit(_to_unit(wanted) + _to_unit(wanted.argsort(0).argsort(0)))
-    columns = int(np.clip(PAGE_WIDTH // (node_width + GAP), 2, math.ceil(1.8 * math.sqrt(count))))
-    rows = math.ceil(CELLS_PER_NODE * count / columns)
-    pitch = np.array([max(min(PAGE_WIDTH / columns, node_width + 2.5 * GAP), node_width + GAP), ROW_HEIGHT * 1.3])
+    adjacency = np.zeros((count, count))
+    adjacency[ends[:, 0], ends[:, 1]] = 1
+    hops = np.where(adjacency + adjacency.T > 0, 1.0, np.inf)
+    np.fill_diagonal(hops, 0)
+    for middle in range(count):
+        hops = np.minimum(hops, hops[:, middle, None] + hops[middle])
+
+    # Unconnected parts are set like words in a paragraph, the largest first.
+    part_of = np.isfinite(hops).argmax(1)
+    parts = sorted((np.flatnonzero(part_of == part) for part in np.unique(part_of)), key=len, reverse=True)
+    centres, left, top, bottom = np.zeros((count, 2)), 0.0, 0.0, 0.0
+    for nodes in parts:
+        within = np.ix_(nodes, nodes)
+        placed = _snap(_stress_layout(adjacency[within], hops[within]), adjacency[within], node_width)
+        width, height = placed.max(0)
+        if left and left + width + node_width > PAGE_WIDTH:
+            left, top = 0.0, bottom + 1.5 * ROW_HEIGHT
+        centres[nodes] = placed + np.array([left, top])
+        left, bottom = left + width + node_width + GAP, max(bottom, top + height)
+    return centres
+
+
+def _snap(points: np.ndarray, adjacency: np.ndarray, node_width: float) -> np.ndarray:
+    """Moves each point to a cell of its own, on a grid that is staggered so that few nodes line up."""
+    count = len(points)
+    columns = min(count, max(int(PAGE_WIDTH // (node_width + GAP)), 3), math.ceil(2 * math.sqrt(count)))
+    rows = max(math.ceil(count / columns), min(CELLS_PER_NODE * count // columns, round(3 * np.ptp(points[:, 1]))))
+    crowding = float(np.clip(adjacency.sum() / count / 1.5, 1, 2))  # many arrows need more room between the nodes
+    across = np.clip(PAGE_WIDTH / columns, node_width + GAP, node_width + 2 * GAP * crowding)
     column, row = np.indices((columns, rows)).reshape(2, -1)
-    cells = np.column_stack([column, row + column % 2 / 2]) * pitch  # staggered, so that few nodes line up
-    distance = np.linalg.norm((wanted * cells.max(0))[:, None] - cells, axis=2)
+    cells = np.column_stack([column * across, (row + column % 2 / 2 * (count > 2)) * 1.3 * ROW_HEIGHT * crowding])
+    spread = _to_unit(_to_unit(points) + 2 * _to_unit(points.argsort(0).argsort(0)))  # ranks thin out crowded places
+    distance = np.linalg.norm((spread * cells.max(0))[:, None] - cells, axis=2)
     centres = np.zeros((count, 2))
-    for node in np.argsort(-np.bincount(ends.ravel(), minlength=count), kind="stable"):
+    for node in np.argsort(-(adjacency + adjacency.T).sum(0), kind="stable"):
         cell = distance[node].argmin()
         centres[node], distance[:, cell] = cells[cell], np.inf
-    return centres
+    return centres - centres.min(0)
 
 
 def place_in_columns(columns: Sequence[int], node_width: float) -> np.ndarray:
@@ -46,6 +72,7 @@ def route(centres: np.ndarray, half_sizes: np.ndarray, ends: np.ndarray) -> np.n
     for arrow, (source, target) in enumerate(ends.tolist()):
         start, stop = centres[source], centres[target]
         bends = BENDS[BENDS > 0] if (target, source) in linked else BENDS
+        bends = bends[np.abs(bends) <= max(0.2, LARGEST_BULGE * 2 / np.linalg.norm(stop - start))]
         controls = (start + stop) / 2 + bends[:, None] * (stop - start)[::-1] * [1, -1]
         points = (1 - along) ** 2 * start + 2 * along * (1 - along) * controls[:, None] + along**2 * stop
         crossed = _inside(points[:, ::4, None], centres, half_sizes + 6).any(1).sum(1)
@@ -66,18 +93,11 @@ def _to_unit(points: np.ndarray) -> np.ndarray:
     return (points - points.min(0)) / np.maximum(np.ptp(points, axis=0), 1e-9)
 
 
-def _stress_layout(count: int, ends: np.ndarray) -> np.ndarray:
+def _stress_layout(adjacency: np.ndarray, hops: np.ndarray) -> np.ndarray:
     """Stress majorisation of the distances along edges, with x drawn towards each node's depth in the flow."""
-    adjacency = np.zeros((count, count))
-    adjacency[ends[:, 0], ends[:, 1]] = 1
-    links = adjacency + adjacency.T
+    count, links = len(hops), adjacency + adjacency.T
     # The depths for which each arrow comes closest to spanning one unit.
     depth = np.linalg.solve(np.diag(links.sum(1) + 1e-6) - links, adjacency.sum(0) - adjacency.sum(1))
-    hops = np.where(links > 0, 1.0, np.inf)
-    np.fill_diagonal(hops, 0)
-    for middle in range(count):
-        hops = np.minimum(hops, hops[:, middle, None] + hops[middle])
-    hops = np.minimum(hops, hops[np.isfinite(hops)].max() + 1)
     weight = np.divide(1, hops**2, out=np.zeros_like(hops), where=hops > 0)
     solver = np.linalg.pinv(np.diag(weight.sum(1)) - weight)
 

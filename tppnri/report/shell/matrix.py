@@ -23,7 +23,7 @@ def draw_matrix(values: np.ndarray, rows: Sequence[str], columns: Sequence[str],
 
     canvas = tag("canvas", width=len(columns), height=len(rows), role="img", aria_label=f"Matrix of {name}")
     zoom = tag("label", tag("input", type="checkbox"), " Zoom in and show labels") if crowded else None
-    ramp = tag("span", "0", tag("i", class_="ramp"), f"{number(scale)} {name}", class_="scale")
+    ramp = tag("span", f"{name}: 0", tag("i", class_="ramp"), number(scale))
     return tag(
         "div",
         tag("div", ramp, zoom, tag("output", "Point at a cell to read it."), class_="controls"),

@@ -1,0 +1,137 @@
+"""What each picture shows. The page draws these as SVG, and `tppnri.plots` with matplotlib."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tppnri.events.wording import show_time
+from tppnri.evidence import Profile
+from tppnri.evidence.calibration import SHARES, Calibration
+from tppnri.report.findings import Findings
+from tppnri.report.shell import Arrow, Chart, Series, Tone, number
+
+GRAPH_TYPES, GRAPH_EDGES, MATRIX_TYPES = 60, 120, 500
+CERTAIN = 0.9
+
+
+class Heatmap(NamedTuple):
+    labels: list[str]
+    values: np.ndarray  # [source, target]; negative for inhibition, NaN for a pair that was not judged
+    name: str
+    scale: float
+
+
+def graph(
+    findings: Findings, most_types: int = GRAPH_TYPES, most_edges: int = GRAPH_EDGES
+) -> tuple[list[str], list[Arrow]]:
+    """The selected edges and their types. Of too many, the most credible edges, and others among the same types."""
+    nodes: dict[str, int] = {}
+    arrows = []
+    for edge in findings.selected.head(100 * most_edges).itertuples():
+        if len(nodes) + sum(label not in nodes for label in (edge.source, edge.target)) > most_types:
+            continue
+        source, target = (nodes.setdefault(label, len(nodes)) for label in (edge.source, edge.target))
+        tooltip = f"{edge.source} → {edge.target}\n{measures(findings, edge)}"
+        arrows.append(Arrow(source, target, edge.strength, tooltip, edge.probability < CERTAIN))
+        if len(arrows) == most_edges:
+            break
+    return list(nodes), arrows
+
+
+def measures(findings: Findings, edge: pd.Series) -> str:
+    shown = {"probability": probability, "strength": lambda value: number(value, 2), "delay": findings.show_duration}
+    values = {name: getattr(edge, name) for name in shown}
+    return ", ".join(f"{name} {shown[name](value)}" for name, value in values.items() if np.isfinite(value))
+
+
+def probability(value: float) -> str:
+    """Rounding never claims certainty."""
+    if np.isnan(value):
+        return number(value)
+    return ">0.99" if value > 0.99 else "<0.01" if value < 0.01 else f"{value:.2f}"
+
+
+def strength(value: float) -> str:
+    """With a fixed number of decimals, so that a column lines up."""
+    return f"{value:z,.3f}" if np.isfinite(value) else number(value)
+
+
+def heatmap(findings: Findings) -> Heatmap:
+    """Probabilities, or strengths where there are none. Of too many types, those with the most selected edges."""
+    edges, labels = findings.edges, pd.Index(findings.labels)
+    if len(labels) > MATRIX_TYPES:
+        degree = pd.concat([findings.selected["source"], findings.selected["target"]]).value_counts()
+        order = np.lexsort((-findings.types["count"], -degree.reindex(labels, fill_value=0)))
+        labels = labels[np.sort(order[:MATRIX_TYPES])]
+        edges = edges[edges["source"].isin(labels) & edges["target"].isin(labels)]
+    name = "probability" if findings.has("probability") else "strength"
+    sizes = np.where(edges["status"] == "too_few_events", np.nan, edges[name].abs())
+    values = np.full((len(labels), len(labels)), np.nan)
+    source, target = (pd.Categorical(edges[end], labels).codes for end in ("source", "target"))
+    values[source, target] = np.where(edges["strength"] < 0, -sizes, sizes)
+    scale = 1.0 if name == "probability" else float(np.nanmax(sizes, initial=0)) or 1.0
+    return Heatmap(list(labels), values, name, scale)
+
+
+def response(findings: Findings, profile: Profile) -> Chart:
+    observed = profile.observed
+    unit = findings.unit_for(observed.lags[-1])
+    lags, usual = observed.lags / unit.size, observed.usual_rate * unit.size
+    series = [
+        Series(lags, observed.rate * unit.size, "bars", "muted", "observed rate of the target"),
+        Series(lags[[0, -1]], [usual, usual], "dashed", "muted", "its usual rate"),
+    ]
+    if profile.response is not None:
+        middles = ((lags[1:] + lags[:-1]) / 2)[-len(profile.response) :]
+        fitted = np.maximum(usual + profile.response * unit.size, 0)
+        tone = "accent" if profile.response.sum() < 0 else "main"
+        series.append(Series(middles, fitted, "line", tone, "usual rate plus the fitted direct effect"))
+    return Chart(series, f"{unit.name} after the source event", f"events per {unit.name[:-1]}")
+
+
+def training(findings: Findings) -> dict[str, Chart]:
+    """By title. After its last validation, training goes on with all events, where the objective is another one."""
+    curve = findings.evidence.curve
+    validated = [row for row in curve if "validation" in row]
+    first = [row for row in curve if not validated or row["step"] <= validated[-1]["step"]]
+
+    def line(rows: list[dict[str, float]], value: str, tone: Tone = "main", name: str = "") -> list[Series]:
+        steps, values = [row["step"] for row in rows], [row[value] for row in rows]
+        dots = [Series(steps, values, "points", tone)] if len(rows) <= 40 else []
+        return [Series(steps, values, "line", tone, name), *dots] if rows else []
+
+    objective = line(first, "objective", name="on the training events")
+    objective += line(curve[len(first) :], "objective", "accent", "then on all events")
+    lines = {
+        "Training objective": objective,
+        "Log-likelihood of the validation events": line(validated, "validation") if len(validated) > 1 else [],
+    }
+    return {title: Chart(series, "step", "nats per event", whole_x=True) for title, series in lines.items() if series}
+
+
+def goodness_of_fit(checked: Calibration) -> dict[str, Chart]:
+    """By title."""
+    waits = [
+        Series([0, 1], [0, 1], "dashed", "muted", "a perfect model"),
+        Series(SHARES, checked.below, name="all types together"),
+    ]
+    modelled = checked.expected > 0
+    largest = [0, 1.03 * max(checked.expected.max(), checked.counts.max())]
+    counts = [
+        Series(largest, largest, "dashed", "muted", "a perfect model"),
+        Series(checked.expected[modelled], checked.counts[modelled], "points", name="one type"),
+    ]
+    return {
+        "Are the waits as long as predicted?": Chart(waits, "predicted share of shorter waits", "observed share"),
+        "Are there as many events as predicted?": Chart(counts, "predicted events", "observed events"),
+    }
+
+
+def activity(findings: Findings) -> Chart:
+    bounds, counts = findings.evidence.activity_bounds, findings.evidence.activity
+    unit, dated = findings.unit_for(bounds[-1] - bounds[0]), bool(findings.summary.get("reading", {}).get("dated"))
+    # Times far from zero would make tick labels that differ only in their last digits.
+    origin = bounds[0] if dated or abs(bounds[0]) > bounds[-1] - bounds[0] else 0
+    label = f"{unit.name} since {show_time(origin, dated)}" if origin or dated else f"time, in {unit.name}"
+    return Chart([Series((bounds - origin) / unit.size, counts, "bars")], label, "events")
