@@ -9,12 +9,15 @@ from torch.nn.functional import logsigmoid
 from tppnri.inference.default.posterior import Posterior
 from tppnri.inference.default.sizes import CERTAIN
 from tppnri.inference.default.term import EDGE, SELF, Term
+from tppnri.inference.default.timescales import Timescales
 
 INTERVAL = 1.96  # standard deviations, for 95%
 # An effect is no edge if it touches under 1% of the source's events and of the target's, repeats aside. In a graph
 # whose strongest edges are that weak, the bar is a share of theirs.
 NEGLIGIBLE, OF_STRONGEST = 0.01, 1 / 8
-LASTING = 1 / 4  # of a sequence: an effect this wide cannot be told from sharing the sequence
+# An effect that lasts for this share of a sequence cannot be told from sharing the sequence. The second share is
+# enough for one that also lasts several times as long as the others.
+LASTING, FAIRLY_LASTING, SEVERAL = 1 / 4, 1 / 10, 4
 
 
 class Effects(NamedTuple):
@@ -38,16 +41,19 @@ def summarise(posterior: Posterior) -> Summary:
     types = len(posterior.excitation.kind)
     self_strength, lasting, squares = torch.zeros(types, dtype=torch.float64), 0, []
     for term, effects in zip(posterior.terms, by_term, strict=True):
-        self_strength += (effects.strength * term.probability * (term.kind == SELF)).sum(1)
-    for term, effects in zip(posterior.terms, by_term, strict=True):
+        self_strength += torch.where(term.kind == SELF, effects.strength * term.probability, 0).nansum(1)
         log_odds = _beyond_negligible(posterior, term, effects)
-        wide = posterior.timescales.width(term.shape) > LASTING * posterior.timescales.sequence_length
-        wide &= posterior.timescales.max_lag == torch.inf
+        wide = _is_lasting(posterior.timescales, term)
         lasting += int((wide & (log_odds > 0) & (term.kind == EDGE)).sum())
         # Such a pair keeps the odds that it had before any evidence.
         log_odds = torch.where(wide, log_odds.clamp_max(-torch.tensor(types).log()), log_odds)
         squares.append(_as_square(term, effects._replace(log_odds=log_odds)))
     return Summary(squares[0] if len(squares) == 1 else _combine(*squares), self_strength, lasting)
+
+
+def _is_lasting(timescales: Timescales, term: Term) -> Tensor:
+    width, usual = (timescales.width(shape) / timescales.sequence_length for shape in (term.shape, term.shared[EDGE]))
+    return (width > (SEVERAL * usual).clamp(FAIRLY_LASTING, LASTING)) & (timescales.max_lag == torch.inf)
 
 
 def _of_columns(posterior: Posterior, term: Term) -> Effects:
@@ -82,7 +88,9 @@ def _beyond_negligible(posterior: Posterior, term: Term, effects: Effects) -> Te
     source = term.candidates.clamp(0, data.num_types - 1)
     fresh = (1 - (excitation.size * (excitation.kind == SELF)).sum(1)).clamp(0.05, 1)
     reach = (1 / fresh[source]).maximum(data.source_counts[source] / (data.counts.clamp_min(1) * fresh)[:, None])
-    strongest = (excitation.size_if_edge * (excitation.kind == EDGE) * (excitation.probability > 0.9)).max()
+    strongest = (
+        excitation.size_if_edge * excitation.scale * (excitation.kind == EDGE) * (excitation.probability > 0.9)
+    ).max()
     least = min(NEGLIGIBLE, OF_STRONGEST * float(strongest)) if strongest > 0 else NEGLIGIBLE
 
     low, high = ((bound.abs() * reach / least).clamp_min(1e-100).log() for bound in effects[2:4])

@@ -13,7 +13,7 @@ from tppnri.events import Events
 from tppnri.inference.default.effects import summarise
 from tppnri.inference.default.observations import Observations
 from tppnri.inference.default.posterior import OWN_SHAPES_FROM, Posterior
-from tppnri.inference.default.term import COMMON
+from tppnri.inference.default.term import COMMON, EDGE
 from tppnri.inference.default.timescales import Timescales
 from tppnri.inference.options import FitOptions, Progress, forward_backend
 from tppnri.inference.result import Fit, pair_table, too_few_events
@@ -72,10 +72,10 @@ def _sweep(posterior: Posterior, position: _Position, options: FitOptions) -> bo
     if posterior.sweeps <= OWN_SHAPES_FROM or len(before) != len(after) or position.sweeps < 2:
         return False
     moved = sum(
-        float((new - old)[term.kind == 0].abs().sum())
+        float((new - old)[term.kind == EDGE].abs().sum())
         for term, new, old in zip(posterior.terms, after, before, strict=True)
     )
-    edges = sum(float(new[term.kind == 0].sum()) for term, new in zip(posterior.terms, after, strict=True))
+    edges = sum(float(new[term.kind == EDGE].sum()) for term, new in zip(posterior.terms, after, strict=True))
     return moved <= SETTLED_EDGES[phase] * (edges + 5) and abs(objective - likelihood) <= SETTLED_LIKELIHOOD[phase]
 
 

@@ -23,7 +23,7 @@ def measure_leaks(term: Term, timescales: Timescales, counts: Tensor) -> Leaks:
     target, source = np.nonzero(edge.numpy())[0].copy(), term.candidates.numpy()[edge.numpy()]
     # The same misfit, spread over a wider response, has more mass.
     widening = (timescales.width(term.shape) / timescales.width(term.shared[EDGE])).clamp_min(1).sqrt()
-    size = term.size / widening * edge
+    size = term.size * term.scale / widening * edge
     count = counts.clamp_min(1).numpy()
 
     def matrix(values: np.ndarray) -> csr_array:
@@ -43,5 +43,6 @@ def measure_leaks(term: Term, timescales: Timescales, counts: Tensor) -> Leaks:
     wide, top = widening[edge], size[edge].topk(min(types, len(source))).values
     route, echo = torch.from_numpy((chains + forks) ** (1 / POWER)), torch.from_numpy(reverse * weaker)
     ceiling = wide * top.mean() / LEAST_CONTRAST
-    strong = float(top.clamp_min(1e-5).log().mean())
-    return Leaks(torch.stack([wide, wide * route, echo]), ceiling, torch.from_numpy(returns), strong)
+    scale = term.scale[edge]
+    strong = float((size[edge] / scale).topk(len(top)).values.clamp_min(1e-5).log().mean())
+    return Leaks(torch.stack([wide, wide * route, echo]) / scale, ceiling / scale, torch.from_numpy(returns), strong)

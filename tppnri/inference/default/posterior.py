@@ -11,7 +11,7 @@ from tppnri.inference.default.candidates import choose_candidates, score_timesca
 from tppnri.inference.default.intensity import Intensity
 from tppnri.inference.default.observations import Observations
 from tppnri.inference.default.shapes import update_own_shapes, update_shared_shape
-from tppnri.inference.default.sizes import CERTAIN, Stage, update_sizes
+from tppnri.inference.default.sizes import CERTAIN, Beliefs, Stage, update_sizes
 from tppnri.inference.default.term import COMMON, EDGE, SELF, Term
 from tppnri.inference.default.timescales import Timescales
 from tppnri.inference.options import UNKNOWN, FitOptions
@@ -24,6 +24,7 @@ CLEAR_SIZE, CLEAR_MISFIT = 6.0, 4.0
 # A shortfall of events that starts the search for inhibition, and one that puts a pair on its list.
 CLEAR_SHORTFALL, SOME_SHORTFALL = -4.5, -2.0
 MOST_INHIBITORS = 12
+FALSE_ALARM = 0.2  # the search ends if no pair is this likely to inhibit
 
 
 class Posterior:
@@ -33,21 +34,21 @@ class Posterior:
         self.timescales, self.options, self.intensity = timescales, options, intensity
         self.excitation, self.sweeps = excitation, sweeps
         self.inhibition: Term | None = None
+        self.seeks_inhibition = True
 
     @classmethod
     def start(cls, data: Observations, timescales: Timescales, options: FitOptions) -> "Posterior":
         """Fits what is no edge first: base rates, each type's effect on itself, and what all types share."""
         types = torch.arange(data.num_types)
-        term = Term.start(False, torch.stack([types, torch.full_like(types, len(types))], 1), data.counts)
-        for kind in (EDGE, SELF):
-            term.share(kind, timescales.exponentials.mean(0))
+        term = Term.start(False, torch.stack([types, torch.full_like(types, len(types))], 1), data.source_counts)
+        term.share(SELF, timescales.exponentials.mean(0))
         term.size[term.kind == SELF], term.log_odds[:] = 0.3, CERTAIN
         intensity = term.written_into(Intensity.constant(data)).with_better_base(3)
-        for kind in (SELF, COMMON) * 3:
+        for kind in (SELF, SELF, COMMON, SELF, COMMON, SELF, COMMON):
             intensity = update_shared_shape(term, kind, intensity, timescales)
 
         candidates, z_scores = choose_candidates(intensity, options)
-        full = Term.start(False, candidates, data.counts)
+        full = Term.start(False, candidates, data.source_counts)
         excess = (z_scores[full.kind == EDGE].clamp_min(0) ** 2 - 4).clamp_min(0).sum(0) + 1e-3
         full.share(EDGE, excess / excess.sum() @ timescales.exponentials)
         for kind in (SELF, COMMON):
@@ -67,7 +68,7 @@ class Posterior:
 
     def move_to(self, data: Observations) -> None:
         """Goes on with other events."""
-        before = self.intensity
+        before, self.seeks_inhibition = self.intensity, True
         intensity = Intensity.constant(data, own_rates=before.sequences > 1)
         if intensity.sequences > 1:
             intensity = replace(intensity, shrinkage=before.shrinkage)
@@ -85,13 +86,16 @@ class Posterior:
             z_scores = score_timescales(self.intensity, self.excitation.candidates)
             if self.sweeps >= OWN_SHAPES_FROM:
                 self._refine(self.excitation, z_scores.amax(-1) > CLEAR_MISFIT)
-            if self.inhibition is None:
+            if self.inhibition is None and self.seeks_inhibition:
                 self._look_for_inhibition(z_scores)
         if self.inhibition is not None:
             settled = bool((self.inhibition.precision >= 0).all())
             self._update(self.inhibition, Stage())
             if settled:
                 self._refine(self.inhibition, False)
+            if self.inhibition.probability.max() < FALSE_ALARM and self.inhibition.z_score.max() < -CLEAR_SHORTFALL:
+                self.inhibition, self.seeks_inhibition = None, False
+                self.intensity = replace(self.intensity, lowered=None, samples=None, lowered_at_samples=None)
         self.sweeps += 1
 
     @property
@@ -99,7 +103,9 @@ class Posterior:
         return self.excitation.candidates.shape[1] > len(self.excitation.candidates)
 
     def _update(self, term: Term, stage: Stage) -> None:
-        self.intensity = update_sizes(term, self.intensity, self.timescales, self._stated(term), stage)
+        self.intensity = update_sizes(
+            term, self.intensity, self.timescales, Beliefs(self._stated(term), self._rival(term)), stage
+        )
         for kind in (EDGE, SELF, COMMON):
             self.intensity = update_shared_shape(term, kind, self.intensity, self.timescales)
 
@@ -120,21 +126,28 @@ class Posterior:
         )
         return stated
 
+    def _rival(self, term: Term) -> Tensor:
+        if self.inhibition is None:
+            return torch.zeros_like(term.size)
+        other = self.excitation if term.inhibits else self.inhibition
+        same = term.candidates[:, :, None] == other.candidates[:, None]
+        # Each is charged by the one with the stronger evidence, so that the two do not take turns.
+        stronger = other.z_score[:, None] > term.z_score[:, :, None]
+        return ((same & stronger) * other.probability[:, None]).sum(2) * (term.kind == EDGE)
+
     def _look_for_inhibition(self, z_scores: Tensor) -> None:
         excitation, timescales = self.excitation, self.timescales
         # A shortfall that lasts about as long as a sequence is a difference between sequences.
-        z_scores = (
-            z_scores * (timescales.rate * timescales.sequence_length >= 8) * (excitation.kind != COMMON)[..., None]
-        )
-        shortfall = z_scores.amin(-1)
+        shortfall, deepest = z_scores.min(-1)
+        shortfall *= (timescales.rate[deepest] * timescales.sequence_length >= 8) & (excitation.kind != COMMON)
         if shortfall.min() >= CLEAR_SHORTFALL:
             return
         width = min(int((shortfall < SOME_SHORTFALL).sum(1).max()), MOST_INHIBITORS)
         lowest, column = shortfall.topk(width, largest=False)
         candidates = torch.where(lowest < SOME_SHORTFALL, excitation.candidates.gather(1, column), NO_SOURCE)
-        term = self.inhibition = Term.start(True, candidates, self.intensity.data.counts)
+        term = self.inhibition = Term.start(True, candidates, self.intensity.data.source_counts)
         for kind in (EDGE, SELF):
-            excess = (z_scores[excitation.kind == kind].clamp_max(0) ** 2 - 4).clamp_min(0).sum(0)
+            excess = (z_scores[(excitation.kind == kind) & (shortfall < 0)].clamp_max(0) ** 2 - 4).clamp_min(0).sum(0)
             shape = timescales.exponentials[excess.argmax()]
             term.share(kind, shape / term.norm(timescales, shape))
         self._rewrite()
@@ -151,7 +164,12 @@ class Posterior:
 
     def state(self) -> dict[str, Any]:
         base = {name: getattr(self.intensity, name) for name in ("shared", "shrinkage", "credited")}
-        return {"sweeps": self.sweeps, "terms": [term.state() for term in self.terms], "base": base}
+        return {
+            "sweeps": self.sweeps,
+            "terms": [term.state() for term in self.terms],
+            "base": base,
+            "seeks_inhibition": self.seeks_inhibition,
+        }
 
     @classmethod
     def from_state(
@@ -161,7 +179,7 @@ class Posterior:
         posterior = cls(
             timescales, options, excitation, replace(Intensity.constant(data), **state["base"]), state["sweeps"]
         )
-        posterior.inhibition = rest[0] if rest else None
+        posterior.inhibition, posterior.seeks_inhibition = rest[0] if rest else None, state["seeks_inhibition"]
         posterior._rewrite()
         return posterior
 
@@ -169,7 +187,7 @@ class Posterior:
 def _find_sizes(term: Term, intensity: Intensity, steps: int = 5) -> Intensity:
     """Expectation-maximisation, which finds sizes of any magnitude in a few steps where Newton's method only doubles."""
     data, edge = intensity.data, term.kind == EDGE
-    term.size = torch.where(edge, 0.3 * data.counts[:, None] / data.counts.sum(), term.size)
+    term.size = torch.where(edge, 0.3 * data.counts[:, None] / data.counts.sum() / term.scale, term.size)
     exposure = (data.exposure[term.candidates] * term.shape).sum(-1).clamp_min(1e-20)
     for _ in range(steps):
         intensity = term.written_into(intensity).with_better_base(1)

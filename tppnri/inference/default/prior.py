@@ -1,7 +1,7 @@
 """The prior over a column's size, which is learned from all columns of its kind.
 
-An edge has a log-normal size. A non-edge has none or, if the data shows that non-edges are not quite silent, an
-exponential one whose mean follows the ways in which a real log departs from the model.
+An edge has a log-normal size. A non-edge has none or, if the data shows that non-edges are not quite silent, a
+half-normal one whose mean follows the ways in which a real log departs from the model.
 """
 
 import math
@@ -15,10 +15,11 @@ SPACING = 0.4
 SIZES = torch.exp(torch.arange(-28, 9, dtype=torch.float64) * SPACING)
 _LOG_SIZES = SIZES.log()
 SPREAD = 1.2  # of the log size: the first guess, and the uncertainty of the typical size
-LEAST_SPREAD = 0.25  # what the grid can resolve
+# The least is what the grid resolves. Beyond the most, every trace of misfit would count as one more weak edge.
+LEAST_SPREAD, MOST_SPREAD = 0.25, 1.5
 TINY = 1e-200
 
-# Exponential distributions on SIZES, by their means, and the chance under each of a size too small for the grid.
+# Half-normal distributions on SIZES, by their means, and the chance under each of a size too small for the grid.
 _LOWEST_MEAN = -44
 _MEANS = torch.exp(torch.arange(_LOWEST_MEAN, 3, dtype=torch.float64) * SPACING)
 _ABOVE = torch.erfc(SIZES * math.exp(SPACING / 2) / (_MEANS[:, None] * math.sqrt(math.pi)))
@@ -28,8 +29,9 @@ _FAINT, _SILENT = TINY - torch.diff(_ABOVE, prepend=_ABOVE[:, :1]), 1 - _ABOVE[:
 _LEAK_WEIGHTS = (
     (0.0, *(math.exp(-11 + SPACING * step) for step in range(26))),
     (0.0, 0.03, 0.06, 0.12, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0),
-    (0.0, 0.03, 0.06, 0.12, 0.25, 0.5, 1.0),
+    (0.0, 0.03, 0.06, 0.12),
 )
+_COUPLING, _ECHO = 0, 2
 LEAK_COST = 3.0
 LEAST_CONTRAST = 4.0  # edges are at least this many times what leaks
 
@@ -117,7 +119,7 @@ def learn(prior: Prior, likelihoods: Likelihoods, offset: Tensor, leaks: Leaks |
 
 
 def _climb(prior: Prior, likelihoods: Likelihoods, offset: Tensor, leaking: tuple[Leaks, Tensor] | None) -> Learned:
-    """Expectation-maximisation. `leaking` comes with each pair's likelihood under each exponential distribution."""
+    """Expectation-maximisation. `leaking` comes with each pair's likelihood under each half-normal distribution."""
     leaks, of_non_edge = leaking[0] if leaking else None, likelihoods.of_zero
     for step in range(12):
         sizes, chance = prior.edge_sizes(), prior.odds(offset, leaks).sigmoid()
@@ -139,7 +141,7 @@ def _climb(prior: Prior, likelihoods: Likelihoods, offset: Tensor, leaking: tupl
         prior = replace(
             prior,
             location=location,
-            spread=max(math.sqrt(squares / (edges + 2)), LEAST_SPREAD),
+            spread=min(max(math.sqrt(squares / (edges + 2)), LEAST_SPREAD), MOST_SPREAD),
             log_odds=prior.log_odds + _logit(density) - _logit(present),
             reciprocity=max(reciprocity, 0.0),
         )
@@ -155,10 +157,11 @@ def _with_better_leaks(
     """Searches one cause's weight at a time. Returns each pair's likelihood as a non-edge too."""
     best = torch.tensor(prior.leak_weights, dtype=torch.float64)
     for cause, values in enumerate(_LEAK_WEIGHTS):
-        limit = math.exp(prior.location) / LEAST_CONTRAST if cause == 0 else math.inf
+        limit = math.exp(prior.location) / LEAST_CONTRAST if cause == _COUPLING else math.inf
         tried = best.repeat(len(values), 1)
         tried[:, cause] = best.new_tensor(values)
-        tried = tried[tried[:, cause] <= limit]
+        # An echo, once found, stays: it fits much as wide-ranging edges do, and claims less.
+        tried = tried[(tried[:, cause] <= limit) & ((tried[:, cause] > 0) | (cause != _ECHO) | (best[cause] == 0))]
         of_non_edge = of_means.T.gather(0, _leak_index(leaks, tried))
         scores = (as_edge + non_edge_chance * of_non_edge + TINY).log().sum(1) - LEAK_COST * (tried[:, cause] > 0)
         best = tried[scores.argmax()]

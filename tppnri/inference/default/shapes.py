@@ -20,8 +20,9 @@ LARGEST_ATOM = 5.0  # the prior deviation of an atom's size
 SLACK = 8.0
 NEGLIGIBLE = 1e-9
 
-# Among few types, a response of all to all cannot be told from edges, unless it is much slower than they are.
-FEW_TYPES, SLOWER = 8, 4.0
+# A response of all types to all is also a complete graph. Among few types such a graph is plausible, so the response
+# must be much slower than the edges or, from SOME_TYPES on, span several events, as a rhythm does.
+SOME_TYPES, MANY_TYPES, SLOWER, SEVERAL_GAPS = 8, 16, 4.0, 3.0
 
 
 class _Reshaped(NamedTuple):
@@ -37,14 +38,12 @@ def update_shared_shape(term: Term, kind: int, intensity: Intensity, timescales:
     probability = term.probability * columns
     if kind == EDGE and probability[term.has_own_shape].sum() > max(3, probability.sum() / 2):
         # Most edges have gone their own way. The best guess for one more is their mean.
-        mean = (term.shape * probability[..., None]).sum((0, 1))
+        mean = (term.shape[columns] * (probability / term.scale)[columns, None]).sum(0)
         term.share(kind, mean / term.norm(timescales, mean))
         return term.written_into(intensity).with_better_base()
 
-    sharing, atoms = columns & ~term.has_own_shape, timescales.atoms
-    if kind == COMMON and len(columns) < FEW_TYPES:
-        widths = timescales.width(term.shared[[EDGE, SELF]])
-        atoms = atoms[timescales.width(atoms) >= SLOWER * widths.min()]
+    sharing = columns & ~term.has_own_shape
+    atoms = _common_atoms(term, timescales) if kind == COMMON else timescales.atoms
     if not len(atoms) or probability[sharing].sum() < 0.5 or not (term.size * term.scale)[sharing].any():
         return intensity
     if kind == COMMON:
@@ -70,6 +69,17 @@ def update_shared_shape(term: Term, kind: int, intensity: Intensity, timescales:
     return done.intensity
 
 
+def _common_atoms(term: Term, timescales: Timescales) -> Tensor:
+    types = len(term.kind)
+    if types >= MANY_TYPES:
+        return timescales.atoms
+    found = [kind for kind in (EDGE, SELF) if term.probability[term.kind == kind].sum() >= 0.5]
+    least = min((SLOWER * float(timescales.width(term.shared[kind])) for kind in found), default=0.0)
+    if types >= SOME_TYPES:
+        least = min(least, SEVERAL_GAPS)
+    return timescales.atoms[timescales.width(timescales.atoms) >= least]
+
+
 def update_own_shapes(term: Term, chosen: Tensor, intensity: Intensity, timescales: Timescales) -> Intensity:
     """Refits the `chosen` columns, in rounds that take one column from each target."""
     for kind in (SELF, EDGE):
@@ -83,7 +93,7 @@ def update_own_shapes(term: Term, chosen: Tensor, intensity: Intensity, timescal
             sources = torch.where(busy[:, None], term.candidates.gather(1, column), NO_SOURCE), busy[:, None].double()
             present = term.shape[at] * term.size[at][:, None]
             done = _reshape(term, intensity, timescales, sources, present, (atoms, costs), LEAST_SHARE * (kind == EDGE))
-            intensity, size = done.intensity, term.norm(timescales, done.response)
+            intensity, size = done.intensity, term.norm(timescales, done.response) / term.scale[at]
             own = ((done.own_atoms > 0) | (term.has_own_shape[at] & ~done.finished)) & (size > NEGLIGIBLE)
             term.has_own_shape[at], term.shape_cost[at] = own, OWN_ATOM_COST * done.own_atoms
             term.size[at], term.shape[at] = size, done.response / size.clamp_min(NEGLIGIBLE)[:, None]

@@ -18,6 +18,7 @@ from tppnri.inference.default.timescales import Timescales
 CERTAIN = 1e4  # log odds
 COMMON_SPREAD = 0.5  # of the targets' log shares in the response to all events
 SHARED_SHAPE_COST = 3.0  # nats, split among the edges from which the shared shape was learned
+BOTH_SIGNS_COST = 8.0  # nats: an excitation and an inhibition that cancel can mimic any misfit
 LEAST_KEPT = 0.1  # of a size in one update: the curvature near 0 says little about the way back
 SOLVED_AT_ONCE = 2**23  # matrix entries
 
@@ -29,6 +30,13 @@ class Stage(NamedTuple):
     structure: bool = False
 
 
+class Beliefs(NamedTuple):
+    """What a term is told about each column from outside."""
+
+    stated: Tensor  # the user's prior log odds, or NaN
+    rival: Tensor  # the probability that the pair has an edge of the other sign
+
+
 class _Priors(NamedTuple):
     log_odds: Tensor  # [target, column]
     edge_sizes: Tensor  # [target, column, size]
@@ -36,8 +44,8 @@ class _Priors(NamedTuple):
     non_edge_zero: Tensor  # [target, column]
 
 
-def update_sizes(term: Term, intensity: Intensity, timescales: Timescales, stated: Tensor, stage: Stage) -> Intensity:
-    """An expectation-propagation step. `stated` [target, column] holds the user's prior log odds, or NaN."""
+def update_sizes(term: Term, intensity: Intensity, timescales: Timescales, beliefs: Beliefs, stage: Stage) -> Intensity:
+    """An expectation-propagation step."""
     size, trial = term.size, term.size_if_edge
     local = expand(intensity, term.inhibits, term.candidates, term.shape, None if term.inhibits else (size, trial))
     alone = local.curvature.diagonal(dim1=1, dim2=2).clamp_min(1e-12)
@@ -53,10 +61,10 @@ def update_sizes(term: Term, intensity: Intensity, timescales: Timescales, state
     edges = float(term.probability[(term.kind == EDGE) & (term.precision >= 0)].sum())
     log_factor = found.log_factor - (term.shape_cost + sharing * SHARED_SHAPE_COST / max(edges, 1))[..., None]
 
-    priors = _learn_priors(term, log_factor, timescales, intensity.data.source_counts, stated, stage)
+    priors = _learn_priors(term, log_factor, timescales, intensity.data.source_counts, beliefs.stated, stage)
     as_edge, as_non_edge = log_factor + priors.edge_sizes, log_factor + priors.non_edge_sizes
     of_non_edge = torch.logaddexp(as_non_edge.logsumexp(-1), priors.non_edge_zero)
-    term.log_odds = priors.log_odds + as_edge.logsumexp(-1) - of_non_edge
+    term.log_odds = priors.log_odds - BOTH_SIGNS_COST * beliefs.rival + as_edge.logsumexp(-1) - of_non_edge
     if_edge, probability = as_edge.softmax(-1), term.log_odds.sigmoid()[..., None]
     posterior = probability * if_edge + (1 - probability) * (as_non_edge - of_non_edge[..., None]).exp()
     mean, variance = _mean_and_variance(posterior, found)

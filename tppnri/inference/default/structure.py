@@ -7,7 +7,7 @@ from torch.nn.functional import softplus
 FOLDS = 8
 LEAST_TYPES = 6
 LEAST_GAIN = 10.0  # nats of evidence, below which the graph counts as having no structure
-SHARPNESS = 8.0  # how fast a type's weight falls as its cosine with another does
+SHARPNESS = 20.0  # how fast a type's weight falls as its cosine with another does
 
 
 def predict_log_odds(pairs: Tensor, log_factor: Tensor, density: float) -> Tensor | None:

@@ -13,6 +13,8 @@ from tppnri.ops.traces import NO_SOURCE, TIMESCALES
 
 # A column is one candidate source of one target. Its kind says which prior and which shared shape it has.
 EDGE, SELF, COMMON = 0, 1, 2
+# A source cannot often cause a target that is much rarer. Its sizes shrink once it is this many times as frequent.
+MORE_FREQUENT = 3.0
 TYPICAL_SIZE = {EDGE: 0.1, SELF: 0.2, COMMON: 1.0}
 
 
@@ -20,8 +22,8 @@ TYPICAL_SIZE = {EDGE: 0.1, SELF: 0.2, COMMON: 1.0}
 class Term:
     """A column's response is its size times its shape. Tensors are [target, column] and float64 unless noted.
 
-    The shapes of excitation have mass 1, so that a size counts events; those of inhibition have height 1. The shared
-    shape of COMMON, the response to events of any type, carries its own scale, and its sizes stay around 1.
+    A shape of excitation has the mass `scale`, and one of inhibition the height 1. The shared shape of COMMON, the
+    response to events of any type, carries its own mass, and its sizes stay around 1.
     """
 
     inhibits: bool
@@ -51,13 +53,17 @@ class Term:
         kind[candidates == NO_SOURCE] = -1
         zero = torch.zeros(candidates.shape, dtype=torch.float64)
         typical = [1.0 if inhibits else TYPICAL_SIZE[each] for each in (EDGE, SELF, COMMON)]
+        scale = torch.where(kind == COMMON, (counts / counts.sum())[:, None], (kind >= 0).double())
+        if not inhibits:
+            of_source = counts[candidates.clamp(0, types - 1)]
+            scale[kind == EDGE] = (MORE_FREQUENT * (counts[:, None] + 1) / (of_source + 1)).clamp_max(1)[kind == EDGE]
         return cls(
             inhibits,
             candidates,
             kind,
             shared=zero.new_zeros(3, TIMESCALES),
             shape=zero.new_zeros(*zero.shape, TIMESCALES),
-            scale=torch.where(kind == COMMON, (counts / counts.sum())[:, None], (kind >= 0).double()),
+            scale=scale,
             has_own_shape=zero.bool(),
             shape_cost=zero.clone(),
             shape_variance=zero.clone(),
