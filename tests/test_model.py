@@ -16,6 +16,11 @@ from tests.models import hawkes_events, hawkes_table, quick_model, trained_paper
 EVENTS = hawkes_events()
 
 
+@pytest.fixture(params=["default", "paper"])
+def make_model(request):
+    return {"default": tppnri.TPPNRI, "paper": quick_model}[request.param]
+
+
 def pairs(model, query):
     return set(model.edges().query(query)[["source", "target"]].itertuples(index=False, name=None))
 
@@ -50,9 +55,9 @@ def test_the_matrix_has_sources_as_rows():
     assert matrix.loc["a", "b"] > 0.9 > 0.5 > matrix.loc["b", "a"]
 
 
-def test_known_pairs_are_pinned_whatever_the_data_says():
+def test_known_pairs_are_pinned_whatever_the_data_says(make_model):
     known = {("a", "b"): False, ("c", "a"): True, ("a", "a"): True, ("a", "absent"): True}
-    model = quick_model(known=known).fit(EVENTS)
+    model = make_model(known=known).fit(EVENTS)
     edges = model.edges()[["source", "target", "probability", "selected", "status"]]
     assert edges.iloc[0].tolist() == ["c", "a", 1, True, "pinned"]
     assert edges.iloc[-1].tolist() == ["a", "b", 0, False, "pinned"]
@@ -60,14 +65,14 @@ def test_known_pairs_are_pinned_whatever_the_data_says():
     assert "unknown_pinned_labels" in [warning["code"] for warning in model.summary_["warnings"]]
 
 
-def test_a_fixed_graph():
-    assert len(pairs(quick_model(graph="full").fit(EVENTS), "selected and status == 'pinned'")) == 6
-    model = quick_model(graph=pd.DataFrame({"source": ["b"], "target": ["a"]})).fit(EVENTS)
+def test_a_fixed_graph(make_model):
+    assert len(pairs(make_model(graph="full").fit(EVENTS), "selected and status == 'pinned'")) == 6
+    model = make_model(graph=pd.DataFrame({"source": ["b"], "target": ["a"]})).fit(EVENTS)
     assert pairs(model, "selected") == {("b", "a")} and len(pairs(model, "status == 'pinned'")) == 6
 
 
-def test_nothing_drives_an_input():
-    model = quick_model(inputs="b").fit(EVENTS)
+def test_nothing_drives_an_input(make_model):
+    model = make_model(inputs="b").fit(EVENTS)
     assert pairs(model, "status == 'pinned' and not selected") == {("a", "b"), ("c", "b")}
     assert model.types()["base_rate"].isna().tolist() == [False, True, False]
     assert model.summary_["scored_events"] == EVENTS.counts[[0, 2]].sum()
@@ -100,6 +105,12 @@ def test_labels_from_pandas_match_labels_as_text():
 def test_bad_parameters_are_named(parameters, cause):
     with pytest.raises(tppnri.InputError, match=cause):
         quick_model(**parameters).fit(EVENTS)
+
+
+@pytest.mark.parametrize("tick", [0, 0.25])
+def test_what_a_fitted_model_simulates_passes_its_rescaling_test(make_model, tick):
+    model = make_model().fit(tppnri.read_events(hawkes_table(), start=0, end=30, tick=tick))
+    assert model.goodness_of_fit(model.simulate(sequences=200)).types["p_value"].min() > 0.001
 
 
 def test_an_unfitted_model_says_so():

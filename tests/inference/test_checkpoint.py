@@ -6,6 +6,7 @@ import torch
 
 import tppnri
 from tests.models import hawkes_events, quick_model
+from tppnri import archive
 from tppnri.inference import checkpoint
 from tppnri.inference.paper.effects import EffectMeter
 from tppnri.inference.paper.trainer import Trainer
@@ -63,6 +64,22 @@ def test_resumes_while_measuring_strengths(monkeypatch, tmp_path):
     assert measured == [0, 1, 2, 2]
     pd.testing.assert_frame_equal(resumed.edges(), expected.edges(), check_exact=True)
     assert resumed.record_.fit.curve == expected.record_.fit.curve
+
+
+def test_the_default_variant_resumes_to_the_same_result(monkeypatch, tmp_path):
+    events, saves, write = hawkes_events(), itertools.count(), archive.write
+
+    def write_then_stop_once(*arguments):
+        write(*arguments)
+        if next(saves) == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(archive, "write", write_then_stop_once)
+    with pytest.raises(KeyboardInterrupt):
+        tppnri.TPPNRI().fit(events, checkpoint=tmp_path / "state")
+    resumed = tppnri.TPPNRI().fit(events, checkpoint=tmp_path / "state", resume=True)
+    pd.testing.assert_frame_equal(resumed.edges(), tppnri.TPPNRI().fit(events).edges(), check_exact=True)
 
 
 @pytest.mark.parametrize(("events", "parameters"), [(EVENTS[1:], {}), (EVENTS, {"prior": 0.3})])
