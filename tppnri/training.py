@@ -61,7 +61,7 @@ def train(
         training, held_out, everything = (part.to(device) for part in parts)
         fit = VARIANTS[settings["variant"]](training, held_out, everything, options, progress)
 
-    summary = {
+    summary: dict[str, Any] = {
         "events": events.num_events,
         "scored_events": int(events.scored_counts[~options.inputs].sum()),
         "types": events.num_types,
