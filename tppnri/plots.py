@@ -47,10 +47,12 @@ def graph(model: Fitted, most_types: int = figures.GRAPH_TYPES, most_edges: int 
         colour, path = COLOURS[arrow.tone], Path(curve, [Path.MOVETO, Path.CURVE3, Path.CURVE3])
         axes.add_patch(PathPatch(path, fill=False, color=colour, lw=0.75 * width, ls="--" if arrow.dashed else "-"))
         axes.add_patch(Polygon(head, color=colour, lw=0))
-    for text, centre, half in zip(drawing.texts, drawing.centres, drawing.half_sizes, strict=True):
+    for lines, centre, half in zip(drawing.lines, drawing.centres, drawing.half_sizes, strict=True):
         corner, (width, height) = tuple(centre - half + 6), 2 * half - 12
         axes.add_patch(FancyBboxPatch(corner, width, height, "round,pad=6", fc="white", ec="dimgrey"))
-        axes.text(centre[0], centre[1], text, ha="center", va="center", size=9, color="black", parse_math=False)
+        axes.text(
+            centre[0], centre[1], "\n".join(lines), ha="center", va="center", size=9, color="black", parse_math=False
+        )
     if len(arrows) < len(findings.selected):
         figure.text(0.01, 0.005, f"{len(arrows):,} of {len(findings.selected):,} selected edges", size=8)
     return _finished(figure)
@@ -96,13 +98,13 @@ def _panels(charts: Mapping[str, Chart], if_none: str) -> Figure:
     if not charts:
         raise InputError(if_none)
     columns, rows = min(len(charts), 3), math.ceil(len(charts) / 3)
-    figure = plt.figure(figsize=(4 * columns, 2.9 * rows), layout="constrained")
+    figure = plt.figure(figsize=(4 * columns, 2.9 * rows + 0.3), layout="constrained")
     for place, (title, chart) in enumerate(charts.items(), 1):
         axes = figure.add_subplot(rows, columns, place)
         axes.set_title(shorten(title, 48), size=10, parse_math=False)
         _draw(axes, chart)
-        if place == 1 and any(series.name for series in chart.series):
-            axes.legend(fontsize=7, frameon=False)
+    keys = {name: key for axes in figure.axes for key, name in zip(*axes.get_legend_handles_labels(), strict=True)}
+    figure.legend(keys.values(), keys, loc="outside lower center", ncols=3, fontsize=8, frameon=False)
     return _finished(figure)
 
 
@@ -113,6 +115,8 @@ def _draw(axes: Axes, chart: Chart) -> None:
         else:
             axes.plot(x, y, {"line": "-", "dashed": "--", "points": "."}[mark], color=COLOURS[tone], label=name)
     axes.set(xlabel=chart.x_label, ylabel=chart.y_label)
+    if chart.whole_x:
+        axes.locator_params("x", integer=True)
     axes.spines[["top", "right"]].set_visible(False)
 
 

@@ -76,8 +76,8 @@ def read_table(folder: Path, name: str, columns: list[str], with_the_rest: bool 
     try:
         names = list({*columns, *(pd.read_csv(path, nrows=0) if with_the_rest else ())})
         missing = {name: [""] for name in names if name not in LABEL_COLUMNS}
-        options = {"na_values": missing, "keep_default_na": False, "float_precision": "round_trip"}
-        return pd.read_csv(path, usecols=names, converters=labels, dtype={"selected": bool}, **options)
+        options = {"converters": labels, "dtype": {"selected": bool}, "na_values": missing, "keep_default_na": False}
+        return pd.read_csv(path, usecols=names, **options)
     except ValueError as error:
         raise InputError(f"{path} is damaged or is not a result of tppnri ({error}). Fit again.") from error
 

@@ -37,7 +37,7 @@ def calibration(process: FittedProcess, events: Events, rng: np.random.Generator
         return None
     compared = compare(process, part)
     shares = [np.sort(-np.expm1(-waits)) for waits in compared.waits]
-    pooled = np.sort(np.concatenate(shares))
+    pooled = np.sort(-np.expm1(-compared.all_waits))
     return Calibration(
         counts=np.array([len(sample) for sample in shares]),
         expected=compared.expected,
@@ -53,7 +53,7 @@ def _sample(events: Events, size: int, rng: np.random.Generator) -> Events:
     if events.num_events <= size:
         return events
     lengths = np.diff(events.offsets)
-    longest = size // min(np.count_nonzero(lengths), LEAST_SEQUENCES)
+    longest = size // min(int(np.count_nonzero(lengths)), LEAST_SEQUENCES)
     order = rng.permutation(len(events))
     chosen = order[: np.searchsorted(np.cumsum(np.minimum(lengths[order], longest)), size) + 1]
     ends = np.where(lengths[chosen] > longest, events.times.take(events.offsets[chosen] + longest, mode="clip"), np.inf)

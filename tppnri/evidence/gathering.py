@@ -56,7 +56,7 @@ def gather(
         _profile(events, process, source, target, delay if 0 < delay < math.inf else typical, longest, rng)
         for source, target, delay in chosen[["source", "target", "delay"]].head(PROFILES).itertuples(index=False)
     ]
-    checked = process and calibration(process, events, rng)
+    checked = calibration(process, events, rng) if process else None
     curve = list(process.fit.curve) if process else []
     return Evidence(describe_lines(events), *_activity(events), profiles, checked, curve)
 
@@ -70,7 +70,7 @@ def _profile(
     longest: float,
     rng: np.random.Generator,
 ) -> Profile:
-    fitted = process and response(process, events, source, target, delay, rng)
+    fitted = response(process, events, source, target, delay, rng) if process else None
     reach = fitted.reach() if fitted and fitted.change.any() else DELAYS_SHOWN * delay
     observed = correlogram(events, source, target, min(reach, longest), rng)
     if fitted is None:

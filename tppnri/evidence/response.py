@@ -12,7 +12,7 @@ from tppnri.forecasting.process import FittedProcess
 from tppnri.steps import NO_TYPE, Steps
 
 EVENTS_BEFORE, EVENTS_AFTER = 48, 128
-LAGS = np.append(0, np.geomspace(1e-4, 30, 79))  # in multiples of the edge's delay
+LAGS = np.append(0, np.geomspace(1e-4, 30, 119))  # in multiples of the edge's delay
 WORK, LEAST_PROBES, MOST_PROBES = 2e7, 3, 32
 
 

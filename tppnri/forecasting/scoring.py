@@ -34,6 +34,7 @@ class Comparison(NamedTuple):
     without_edges: np.ndarray
     expected: np.ndarray  # events
     waits: list[np.ndarray]  # rescaled, one per scored event
+    all_waits: np.ndarray  # of the types laid end to end, so that no type loses its unfinished last wait
 
 
 class _Terms(NamedTuple):
@@ -64,12 +65,13 @@ def compare(process: FittedProcess, events: Events) -> Comparison:
     # whereas dropping each one's unfinished last wait would favour short waits.
     in_type_order = terms.rescaled_time[np.argsort(terms.types, kind="stable")]
     waits = [np.diff(times, prepend=0) for times in np.split(in_type_order, np.cumsum(counts)[:-1])]
-    return Comparison(by_type, no_edges, terms.expected, waits)
+    joined = in_type_order + np.repeat(np.cumsum(terms.expected) - terms.expected, counts)
+    return Comparison(by_type, no_edges, terms.expected, waits, np.diff(joined, prepend=0))
 
 
 def goodness_of_fit(process: FittedProcess, events: Events) -> GoodnessOfFit:
     count = _count_scored(process, events)
-    by_type, no_edges, expected, waits = compare(process, events)
+    by_type, no_edges, expected, waits, all_waits = compare(process, events)
     counts = np.array([len(sample) for sample in waits])
     ks_statistic, p_value = np.transpose([_test_exponential(sample) for sample in waits])
     table = pd.DataFrame(
@@ -83,7 +85,7 @@ def goodness_of_fit(process: FittedProcess, events: Events) -> GoodnessOfFit:
         }
     )
     model, baseline = float(by_type.sum() / count), float(no_edges.sum() / count)
-    overall = _test_exponential(np.concatenate(waits))
+    overall = _test_exponential(all_waits)
     return GoodnessOfFit(
         model, baseline, model - baseline, count, *overall, table[~process.fit.inputs].reset_index(drop=True)
     )

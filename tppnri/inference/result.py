@@ -44,7 +44,8 @@ class Fit:
 
     def __post_init__(self) -> None:
         tensors = [*self.weights, self.message_weight, self.update_gate, self.log_base, self.sequence_log_base]
-        finite = all(tensor is None or torch.isfinite(tensor).all() for tensor in tensors)
+        # A sum is finite only if all its terms are, and takes no copy of gigabytes of weights.
+        finite = all(tensor is None or tensor.sum().isfinite() for tensor in tensors)
         if not (finite and np.isfinite(self.log_likelihood) and self.pairs["probability"].notna().all()):
             raise FitError("Training diverged, so there is no result. Try another seed.")
 

@@ -10,6 +10,7 @@ from tppnri.report.shell import Chart, Column, Markup, Section, note, number, p,
 
 CHANCE = 1.63  # a true model's distance passes this over the root of the number of waits once in a hundred
 SLIGHT = 0.05
+SETTINGS = ("method", "variant", "backend", "seed", "version")
 
 
 def goodness_of_fit(findings: Findings) -> Section | None:
@@ -42,7 +43,7 @@ def goodness_of_fit(findings: Findings) -> Section | None:
         p(
             tag("b", verdict),
             f" The largest gap between the line and the diagonal below is {checked.overall_distance:.1%}, and chance "
-            f"explains up to {min(chance, 1):.1%}. The edges add {number(checked.gain)} nats per event to the "
+            f"explains up to {min(chance, 1):.1%}. The edges add about {number(checked.gain, 2)} nats per event to the "
             "log-likelihood of a model without them.",
         ),
         _charts(figures.goodness_of_fit(checked)),
@@ -60,7 +61,7 @@ def goodness_of_fit(findings: Findings) -> Section | None:
 
 def training(findings: Findings) -> Section:
     summary, charts = findings.summary, figures.training(findings)
-    facts = {name: summary[name] for name in ("method", "variant", "backend", "seed", "version") if name in summary}
+    facts = {name: summary[name] for name in SETTINGS if name in summary}
     facts["time to fit"] = f"{number(summary['fit_seconds'])} s"
     if summary.get("log_likelihood") is not None:
         held_out = summary["validation"]

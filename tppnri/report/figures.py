@@ -85,7 +85,7 @@ def response(findings: Findings, profile: Profile) -> Chart:
     if profile.response is not None:
         middles = ((lags[1:] + lags[:-1]) / 2)[-len(profile.response) :]
         fitted = np.maximum(usual + profile.response * unit.size, 0)
-        tone = "accent" if profile.response.sum() < 0 else "main"
+        tone: Tone = "accent" if profile.response.sum() < 0 else "main"
         series.append(Series(middles, fitted, "line", tone, "usual rate plus the fitted direct effect"))
     return Chart(series, f"{unit.name} after the source event", f"events per {unit.name[:-1]}")
 
@@ -114,13 +114,13 @@ def goodness_of_fit(checked: Calibration) -> dict[str, Chart]:
     """By title."""
     waits = [
         Series([0, 1], [0, 1], "dashed", "muted", "a perfect model"),
-        Series(SHARES, checked.below, name="all types together"),
+        Series(SHARES, checked.below, name="all waits"),
     ]
     modelled = checked.expected > 0
     largest = [0, 1.03 * max(checked.expected.max(), checked.counts.max())]
     counts = [
         Series(largest, largest, "dashed", "muted", "a perfect model"),
-        Series(checked.expected[modelled], checked.counts[modelled], "points", name="one type"),
+        Series(checked.expected[modelled], checked.counts[modelled], "points", name="each type"),
     ]
     return {
         "Are the waits as long as predicted?": Chart(waits, "predicted share of shorter waits", "observed share"),

@@ -1,5 +1,6 @@
 """A directed graph as SVG. It stays legible up to about 60 nodes and 150 arrows."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -7,9 +8,9 @@ import numpy as np
 from markupsafe import Markup
 
 from tppnri.report.shell import layout
-from tppnri.report.shell.markup import Tone, shorten, tag
+from tppnri.report.shell.markup import Tone, join, shorten, tag
 
-LABEL_LENGTH, CHARACTER_WIDTH, NODE_HEIGHT, MARGIN = 24, 7.4, 26, 10
+LABEL_LENGTH, CHARACTER_WIDTH, LINE_HEIGHT, MARGIN = 42, 7.0, 15, 20
 
 
 class Arrow(NamedTuple):
@@ -27,7 +28,7 @@ class Arrow(NamedTuple):
 class Drawing(NamedTuple):
     """In pixels, with y downwards."""
 
-    texts: list[str]
+    lines: list[list[str]]  # of each label
     centres: np.ndarray  # [nodes, 2]
     half_sizes: np.ndarray  # [nodes, 2]
     curves: np.ndarray  # [arrows, 3, 2] quadratic curves, each up to the base of its head
@@ -37,11 +38,14 @@ class Drawing(NamedTuple):
 
 
 def arrange(labels: Sequence[str], arrows: Sequence[Arrow], columns: Sequence[int] | None = None) -> Drawing:
-    texts = [shorten(label, LABEL_LENGTH) for label in labels]
-    half_sizes = np.array([[max(_text_width(text) + 20, 34), NODE_HEIGHT] for text in texts]) / 2
-    ends, widest = np.array([arrow[:2] for arrow in arrows], int).reshape(-1, 2), 2 * half_sizes[:, 0].max()
-    free = columns is None
-    centres = layout.place_freely(len(labels), ends, widest) if free else layout.place_in_columns(columns or (), widest)
+    # Narrow nodes leave a free layout more columns to spread over.
+    lines = [textwrap.wrap(shorten(label, LABEL_LENGTH), 17 if columns is None else 26) or [""] for label in labels]
+    half_sizes = np.array([[max(16, *map(_text_width, text)) + 16, LINE_HEIGHT * len(text) + 11] for text in lines]) / 2
+    ends, largest = np.array([arrow[:2] for arrow in arrows], int).reshape(-1, 2), 2 * half_sizes.max(0)
+    if columns is None:
+        centres = layout.place_freely(len(labels), ends, largest)
+    else:
+        centres = layout.place_in_columns(columns, largest)
     curves = layout.route(centres, half_sizes, ends)
 
     sizes = np.abs(np.nan_to_num([arrow.weight for arrow in arrows]))
@@ -54,8 +58,8 @@ def arrange(labels: Sequence[str], arrows: Sequence[Arrow], columns: Sequence[in
 
     middles = curves[:, 0] / 4 + curves[:, 1] / 2 + curves[:, 2] / 4
     extremes = np.concatenate([centres - half_sizes, centres + half_sizes, middles])
-    origin, size = extremes.min(0) - 2 * MARGIN, np.ptp(extremes, axis=0) + 4 * MARGIN
-    return Drawing(texts, centres - origin, half_sizes, curves - origin, heads - origin, widths, size)
+    origin, size = extremes.min(0) - MARGIN, np.ptp(extremes, axis=0) + 2 * MARGIN
+    return Drawing(lines, centres - origin, half_sizes, curves - origin, heads - origin, widths, size)
 
 
 def draw_graph(
@@ -75,11 +79,12 @@ def draw_graph(
             tag("polygon", points=" ".join(f"{value:.1f}" for value in head.flat)),
         )
         parts.append(tag("g", shapes, class_=f"arrow {arrow.tone}", data_source=arrow.source, data_target=arrow.target))
-    for node, ((x, y), (across, down)) in enumerate(zip(drawing.centres, drawing.half_sizes, strict=True)):
+    for node, lines in enumerate(drawing.lines):
+        (x, y), (across, down) = drawing.centres[node], drawing.half_sizes[node]
         shapes = (
             tag("title", labels[node]),
             tag("rect", x=x - across, y=y - down, width=2 * across, height=2 * down, rx=7),
-            tag("text", drawing.texts[node], x=x, y=y + 4.5),
+            join(tag("text", line, x=x, y=y - down + 17.5 + LINE_HEIGHT * at) for at, line in enumerate(lines)),
         )
         parts.append(tag("g", shapes, class_=f"node {tones[node] or '' if tones else ''}", data_node=node, tabindex=0))
     width, height = drawing.size
@@ -89,5 +94,6 @@ def draw_graph(
 
 
 def _text_width(text: str) -> float:
-    """An estimate: capitals are wider than the average, and CJK characters about twice as wide."""
-    return CHARACTER_WIDTH * sum(1.8 if letter >= "\u2e80" else 1.25 if letter.isupper() else 1 for letter in text)
+    """An estimate: capitals and digits are wider than the average, and CJK characters about twice as wide."""
+    wide = sum(letter.isupper() or letter.isdigit() or letter in "mw" for letter in text)
+    return CHARACTER_WIDTH * (len(text) + 0.25 * wide + 0.9 * sum(letter >= "\u2e80" for letter in text))

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-PAGE_WIDTH, ROW_HEIGHT, GAP = 1080, 46, 56
+PAGE_WIDTH, PAGE_HEIGHT, GAP, ROW_GAP = 1080, 820, 44, 34
 CELLS_PER_NODE, ITERATIONS, FLOW_PULL = 3, 80, 0.25
 BENDS = np.array(
     [0, 0.1, -0.1, 0.2, -0.2, 0.32, -0.32, 0.55, -0.55, 0.9, -0.9]
 )  # of the control point, in lengths of the arrow
-LARGEST_BULGE, SAMPLES = 90, 96
+LARGEST_BULGE, SAMPLES = 110, 96
 
 
-def place_freely(count: int, ends: np.ndarray, node_width: float) -> np.ndarray:
+def place_freely(count: int, ends: np.ndarray, node_size: np.ndarray) -> np.ndarray:
     """[count, 2] centres that never overlap, linked nodes close together, and sources to the left of targets."""
     adjacency = np.zeros((count, count))
     adjacency[ends[:, 0], ends[:, 1]] = 1
@@ -28,39 +28,42 @@ def place_freely(count: int, ends: np.ndarray, node_width: float) -> np.ndarray:
     centres, left, top, bottom = np.zeros((count, 2)), 0.0, 0.0, 0.0
     for nodes in parts:
         within = np.ix_(nodes, nodes)
-        placed = _snap(_stress_layout(adjacency[within], hops[within]), adjacency[within], node_width)
-        width, height = placed.max(0)
-        if left and left + width + node_width > PAGE_WIDTH:
-            left, top = 0.0, bottom + 1.5 * ROW_HEIGHT
+        placed = _snap(_stress_layout(adjacency[within], hops[within]), adjacency[within], node_size)
+        width, height = placed.max(0) + node_size
+        if left and left + width > PAGE_WIDTH:
+            left, top = 0.0, bottom + ROW_GAP
         centres[nodes] = placed + np.array([left, top])
-        left, bottom = left + width + node_width + GAP, max(bottom, top + height)
+        left, bottom = left + width + 2 * GAP, max(bottom, top + height)
     return centres
 
 
-def _snap(points: np.ndarray, adjacency: np.ndarray, node_width: float) -> np.ndarray:
+def _snap(points: np.ndarray, adjacency: np.ndarray, node_size: np.ndarray) -> np.ndarray:
     """Moves each point to a cell of its own, on a grid that is staggered so that few nodes line up."""
-    count = len(points)
-    columns = min(count, max(int(PAGE_WIDTH // (node_width + GAP)), 3), math.ceil(2 * math.sqrt(count)))
-    rows = max(math.ceil(count / columns), min(CELLS_PER_NODE * count // columns, round(3 * np.ptp(points[:, 1]))))
+    count, links, (node_width, node_height) = len(points), adjacency + adjacency.T, node_size
+    columns = min(count, max(int(PAGE_WIDTH // (node_width + 0.7 * GAP)), 3), math.ceil(2 * math.sqrt(count)))
     crowding = float(np.clip(adjacency.sum() / count / 1.5, 1, 2))  # many arrows need more room between the nodes
     across = np.clip(PAGE_WIDTH / columns, node_width + GAP, node_width + 2 * GAP * crowding)
-    column, row = np.indices((columns, rows)).reshape(2, -1)
-    cells = np.column_stack([column * across, (row + column % 2 / 2 * (count > 2)) * 1.3 * ROW_HEIGHT * crowding])
+    down = node_height + ROW_GAP * crowding**2
+    airy = min(CELLS_PER_NODE * count // columns, round(3 * np.ptp(points[:, 1])), int(PAGE_HEIGHT // down))
+    column, row = np.indices((columns, max(airy, math.ceil(max(count, 1.6 * count - 3) / columns)))).reshape(2, -1)
+    cells = np.column_stack([column * across, (row + column % 2 / 2 * (count > 2)) * down])
     spread = _to_unit(_to_unit(points) + 2 * _to_unit(points.argsort(0).argsort(0)))  # ranks thin out crowded places
     distance = np.linalg.norm((spread * cells.max(0))[:, None] - cells, axis=2)
     centres = np.zeros((count, 2))
-    for node in np.argsort(-(adjacency + adjacency.T).sum(0), kind="stable"):
+    for node in np.argsort(-links.sum(0), kind="stable"):
         cell = distance[node].argmin()
         centres[node], distance[:, cell] = cells[cell], np.inf
+        # An arrow along a column would have to pass behind the nodes between its ends.
+        distance[np.ix_(links[node] > 0, (column == column[cell]) & (np.abs(row - row[cell]) > 1))] += across
     return centres - centres.min(0)
 
 
-def place_in_columns(columns: Sequence[int], node_width: float) -> np.ndarray:
+def place_in_columns(columns: Sequence[int], node_size: np.ndarray) -> np.ndarray:
     """Each node in its column, in the order given, and the columns centred."""
     column = np.unique(columns, return_inverse=True)[1]
-    centres = np.column_stack([column * (node_width + 3.0 * GAP), np.zeros(len(column))])
+    centres = np.column_stack([column * (node_size[0] + 4 * GAP), np.zeros(len(column))])
     for each, size in enumerate(np.bincount(column)):
-        centres[column == each, 1] = (np.arange(size) - (size - 1) / 2) * ROW_HEIGHT
+        centres[column == each, 1] = (np.arange(size) - (size - 1) / 2) * (node_size[1] + ROW_GAP / 2)
     return centres
 
 
