@@ -101,7 +101,8 @@ class TargetMoments {
         TPPNRI_UNROLL
         for (int i = 0; i < kLanes; ++i) spilled[i] = tile[i];
         for (int i = 0; i < kLanes && top + i < side; ++i) {
-          drain(floats(spilled + i), columns, gram + (top + i) * side + v * kLanes);
+          double* to = gram + (top + i) * side + v * kLanes;
+          columns == kLanes ? drain(floats(spilled + i), kLanes, to) : drain(floats(spilled + i), columns, to);
         }
       }
     }

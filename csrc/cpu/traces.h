@@ -11,7 +11,7 @@ constexpr int kTraceVectors = kTimescales / kLanes;
 // A trace older than this many timescales counts as 0, which keeps its square clear of denormal numbers.
 constexpr float kForgotten = 28.0f;
 // Sums move from float to double after this many probes of a target.
-constexpr int kBatch = 64;
+constexpr int kBatch = 128;
 
 struct Trace {
   Vec part[kTraceVectors];
@@ -19,7 +19,7 @@ struct Trace {
 
 TPPNRI_INLINE Vec timescales(const float* from, int v) { return load(from + v * kLanes, kLanes); }
 
-// The targets of one thread: a range with about its share of the probes.
+// The targets of one walk: a range with about its share of the probes.
 struct Share {
   int first, stop;
   int count() const { return stop - first; }
@@ -31,11 +31,17 @@ void share_targets(const Traces& task, int threads, Work work) {
   std::vector<int64_t> before(task.types + 1);
   for (int64_t n = 0; n < task.probes; ++n) ++before[task.probe_target[n] + 1];
   std::partial_sum(before.begin(), before.end(), before.begin());
-  const auto boundary = [&](int part) -> int {
-    if (part == parts) return task.types;
-    return std::lower_bound(before.begin(), before.end() - 1, task.probes * part / parts) - before.begin();
+  // Fewer targets at a time stay in the cache, which is worth several walks as long as those cost little.
+  const int64_t events = task.probes ? task.probe_seen[task.probes - 1] : 0;
+  const int walks = std::clamp<int64_t>(task.probes * task.width / (48 * parts * (events + 1)), 1, task.types);
+  const int shares = parts * walks;
+  const auto boundary = [&](int share) -> int {
+    if (share == shares) return task.types;
+    return std::lower_bound(before.begin(), before.end() - 1, task.probes * share / shares) - before.begin();
   };
-  run_parts(parts, [&](int part) { work(Share{boundary(part), boundary(part + 1)}); });
+  run_parts(parts, [&](int part) {
+    for (int share = part; share < shares; share += parts) work(Share{boundary(share), boundary(share + 1)});
+  });
 }
 
 // Moves through the events. A trace is stored as its source's last event left it, and decayed when it is read.
@@ -100,8 +106,9 @@ TPPNRI_INLINE Vec products(const Trace& trace, const float* coefficients) {
 }
 
 // Adds `count` floats to doubles, and zeroes them.
-inline void drain(float* from, int count, double* to) {
-  for (int i = 0; i < count; ++i) to[i] += std::exchange(from[i], 0.0f);
+inline void drain(float* __restrict from, int count, double* __restrict to) {
+  for (int i = 0; i < count; ++i) to[i] += from[i];
+  std::fill_n(from, count, 0.0f);
 }
 
 void respond(const Traces& task, const float* coefficients, double* response, int threads) {
@@ -137,7 +144,7 @@ void collect(const Traces& task, const float* weight, double* sums, int threads)
           own[(2 * k + 1) * kTraceVectors + v] += weighted * weighted;
         }
       });
-      if (++seen[j] % (4 * kBatch) == 0) flush(j);
+      if (++seen[j] % (2 * kBatch) == 0) flush(j);
     }
     for (int j = 0; j < share.count(); ++j) flush(j);
   });

@@ -123,4 +123,5 @@ def _combine(excitation: Effects, inhibition: Effects) -> Effects:
 
     sizes = excitation.strength.abs(), inhibition.strength.abs()
     delay = total(sizes[0] * excitation.delay, sizes[1] * inhibition.delay) / total(*sizes)
-    return Effects(either - neither, *map(total, excitation[1:4], inhibition[1:4]), delay)
+    strength, low, high = map(total, excitation[1:4], inhibition[1:4])
+    return Effects(either - neither, strength, low, high, delay)

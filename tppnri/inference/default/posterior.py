@@ -185,7 +185,7 @@ class Posterior:
 
 
 def _find_sizes(term: Term, intensity: Intensity, steps: int = 5) -> Intensity:
-    """Expectation-maximisation, which finds sizes of any magnitude in a few steps where Newton's method only doubles."""
+    """Expectation-maximisation finds sizes of any magnitude in a few steps, where Newton's method only doubles them."""
     data, edge = intensity.data, term.kind == EDGE
     term.size = torch.where(edge, 0.3 * data.counts[:, None] / data.counts.sum() / term.scale, term.size)
     exposure = (data.exposure[term.candidates] * term.shape).sum(-1).clamp_min(1e-20)

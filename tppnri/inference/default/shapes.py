@@ -36,7 +36,7 @@ class _Reshaped(NamedTuple):
 def update_shared_shape(term: Term, kind: int, intensity: Intensity, timescales: Timescales) -> Intensity:
     columns = term.kind == kind
     probability = term.probability * columns
-    if kind == EDGE and probability[term.has_own_shape].sum() > max(3, probability.sum() / 2):
+    if kind == EDGE and probability[term.has_own_shape].sum() > (probability.sum() / 2).clamp_min(3):
         # Most edges have gone their own way. The best guess for one more is their mean.
         mean = (term.shape[columns] * (probability / term.scale)[columns, None]).sum(0)
         term.share(kind, mean / term.norm(timescales, mean))

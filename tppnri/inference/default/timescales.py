@@ -12,7 +12,7 @@ from tppnri.events import Events
 from tppnri.ops.traces import TIMESCALES
 
 # Closer rates would need coefficients that cancel beyond float32; further ones leave holes between them.
-LEAST_RATIO, MOST_RATIO = 1.6, 2.5
+LEAST_SPAN, MOST_SPAN = 1.6 ** (TIMESCALES - 1), 2.5 ** (TIMESCALES - 1)
 MOST_GAPS = 1e5  # a float32 trace cannot count the events of a longer time
 STAGES = (1, 2, 4, 7)  # more stages give a later, narrower peak
 LAGS = 400
@@ -34,8 +34,8 @@ class Timescales:
         fastest = max(_short_gap(events), events.tick) / self.time_unit
         slowest = min(self.sequence_length / 2.5, self.max_lag / 2, MOST_GAPS)
         # Where one end must go, keep the slow one within reach of the mean gap.
-        slowest = min(slowest, max(fastest * MOST_RATIO ** (TIMESCALES - 1), 10.0))
-        fastest = np.clip(fastest, *(slowest / ratio ** (TIMESCALES - 1) for ratio in (MOST_RATIO, LEAST_RATIO)))
+        slowest = min(slowest, max(fastest * MOST_SPAN, 10.0))
+        fastest = slowest / np.clip(slowest / (fastest or 1e-300), LEAST_SPAN, MOST_SPAN)
         self.rate = torch.tensor(1 / np.geomspace(fastest, slowest, TIMESCALES)).float().double()
 
         chains = [torch.stack([self._chain(first, n) for first in range(TIMESCALES - n + 1)]) for n in STAGES]
