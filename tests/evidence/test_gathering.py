@@ -44,7 +44,7 @@ def mixed_model():
 
 @pytest.mark.parametrize("make", [mixed_model, paper_model])
 def test_the_response_is_the_change_in_intensity_from_removing_the_event(make):
-    model, options = make(), {"labels": LABELS, "start": 0, "end": 9}
+    model, options = make(), {"labels": LABELS, "start": -1, "end": 9}
     times, types = np.array([0, 0.4, 1, 1.3, 1.75, 2.6]), np.array([2, 1, 0, 2, 1, 2])
     events = tppnri.Events.from_arrays([times], [types], **options)
     without = tppnri.Events.from_arrays([times[types != 0]], [types[types != 0]], **options)

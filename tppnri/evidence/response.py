@@ -7,7 +7,7 @@ import torch
 
 from tppnri import ops
 from tppnri.events import Events
-from tppnri.events.ragged import Array, owners, ranges, search
+from tppnri.events.ragged import Array, extremes, owners, ranges, search
 from tppnri.forecasting.process import FittedProcess
 from tppnri.steps import NO_TYPE, Steps
 
@@ -66,7 +66,8 @@ def response(
     dt = np.diff(times, prepend=0) / fit.time_unit
     dt[offsets[:-1]] = 0
     applied = np.where(index < 0, NO_TYPE, renumbered[events.types[index]]).astype(np.int32)
-    clock = events.times[probes] + times[offsets[:-1]] - events.times[events.offsets[sequences]]
+    opened = extremes(events.windows.starts, events.windows.offsets)[0][sequences]
+    clock = events.times[probes] - np.fmin(opened, events.times[events.offsets[sequences]]) + times[offsets[:-1]]
     hidden = torch.zeros(count, len(kept), len(weights.rate))
     state = ops.State(hidden, torch.zeros(count, dtype=torch.float64), torch.from_numpy(clock / fit.time_unit))
     log_base = fit.log_base_of([events.sequence_labels[sequence] for sequence in sequences])[:, kept]
