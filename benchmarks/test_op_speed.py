@@ -1,57 +1,19 @@
 """Forward and backward of the op beside its peers: `make bench`. The summary gives microseconds per event."""
 
 import time
-from functools import cache
 
 import numpy as np
 import pytest
 import torch
 
-from benchmarks.op_peers import EagerLikelihood, apply_event
 from tppnri import ops
-from tppnri.events import Events
-from tppnri.hawkes import paper_benchmark
 from tppnri.inference.options import UNKNOWN, FitOptions
 from tppnri.inference.paper.trainer import Trainer
-from tppnri.nn import MessagePassingTPP
 from tppnri.ops import cpu
+from tppnri.speed.peers import EagerLikelihood
+from tppnri.speed.workload import Workload, largest_difference, paper_sequences
 
 PAPER_FLOP_PER_EVENT = 3 * 2 * 7 * 100 * 20**2  # seven H by H products per target; backward costs twice forward
-
-
-@cache
-def paper_sequences(sequences, types=100):
-    """The paper's benchmark on [0, 1]. For other numbers of types, the same times get types at random."""
-    frame = paper_benchmark(sequences=sequences + sequences // 8 + 8).events
-    groups = [group for _, group in frame.groupby("sequence")][:sequences]
-    rng = np.random.default_rng(0)
-    kinds = [g["type"].to_numpy() if types == 100 else rng.integers(types, size=len(g)) for g in groups]
-    return Events.from_arrays([g["time"].to_numpy() / 20 for g in groups], kinds, types, start=0.0, end=1.0)
-
-
-class Workload:
-    def __init__(self, sequences=32, types=100, variant="paper", hidden_size=20, backend="cpu"):
-        torch.manual_seed(0)
-        self.events = paper_sequences(sequences, types)
-        self.steps = self.events.steps()
-        self.module = MessagePassingTPP(types, hidden_size, variant, backend)
-        with torch.no_grad():
-            self.module.log_base.fill_(np.log(70 / types))
-            if variant == "paper":
-                self.module.network.slope.uniform_(-1, -0.1)
-            else:
-                self.module.network.logarithmic.normal_(0, 0.01)
-        self.adjacency = torch.rand(types, types, requires_grad=True)
-
-    def likelihood(self):
-        return self.module.log_likelihood(self.steps, self.adjacency).sum()
-
-    def terms(self):
-        terms = self.module(self.steps, self.adjacency)
-        return terms.log_intensity.sum() - terms.integral.sum()
-
-    def differentiate(self, likelihood):
-        return lambda: torch.autograd.grad(likelihood(), [self.adjacency, *self.module.parameters()])
 
 
 @pytest.fixture
@@ -93,7 +55,12 @@ class TestHeadline:
 
     def test_fused_with_terms_per_step(self, measure):
         work = Workload()
-        measure(work.differentiate(work.terms), work.events.num_events)
+
+        def terms():
+            log_intensity, integral, _ = work.module(work.steps, work.adjacency)
+            return log_intensity.sum() - integral.sum()
+
+        measure(work.differentiate(terms), work.events.num_events)
 
     def test_fused_forward_only(self, measure):
         work = Workload()
@@ -102,11 +69,9 @@ class TestHeadline:
     @pytest.mark.parametrize("peer", ["packed", "padded", "compiled"])
     def test_pytorch(self, measure, peer):
         work = Workload()
-        apply = torch.compile(apply_event, dynamic=True) if peer == "compiled" else apply_event
-        likelihood = EagerLikelihood(work.steps, peer != "padded", apply)
-        run = work.differentiate(lambda: likelihood(work.module, work.adjacency))
-        for found, expected in zip(run(), work.differentiate(work.likelihood)(), strict=True):
-            assert (found - expected).abs().max() <= 1e-3 * expected.abs().max()
+        likelihood = EagerLikelihood(work.steps, work.module.network.weights(), peer != "padded", peer == "compiled")
+        run = work.differentiate(lambda: likelihood(*work.module.op_parameters(work.adjacency)))
+        assert largest_difference(run(), work.differentiate(work.likelihood)()) <= 1e-3
         measure(run, work.events.num_events, seconds=4)
 
     def test_multiply_add_peak(self, measure):
@@ -118,28 +83,16 @@ class TestHeadline:
 @pytest.mark.parametrize(
     ("types", "sequences"), [(2, 32), (10, 32), (100, 32), (1000, 8), (100, 1), (2, 4096), (10, 4096)]
 )
-@pytest.mark.parametrize(("variant", "hidden_size"), [("paper", 20), ("default", 32)])
-def test_size(measure, variant, hidden_size, types, sequences, backend):
-    work = Workload(sequences, types, variant, hidden_size, backend)
-    parameters = work.module.op_parameters(work.adjacency)
-    # The op alone: making the default variant's responses from the module's parameters is no part of it.
-    weights, *others = [x if x is None else _as_leaves(x) for x in parameters]
-    leaves = [*weights, *(x for x in others if x is not None)]
-
-    def run():
-        return torch.autograd.grad(ops.log_likelihood(work.steps, weights, *others, backend=backend).sum(), leaves)
-
-    measure(run, work.events.num_events, seconds=0.5)
-
-
-def _as_leaves(x):
-    return type(x)(*map(_as_leaves, x)) if isinstance(x, tuple) else x.detach().clone().requires_grad_()
+@pytest.mark.parametrize("variant", ["paper", "default"])
+def test_size(measure, variant, types, sequences, backend):
+    work = Workload(sequences, types, variant, backend)
+    measure(work.op_alone(), work.events.num_events, seconds=0.5)
 
 
 @pytest.mark.benchmark(group="sampling: 100 types")
-@pytest.mark.parametrize(("variant", "hidden_size"), [("paper", 20), ("default", 32)])
-def test_sampling(measure, variant, hidden_size):
-    work = Workload(variant=variant, hidden_size=hidden_size)
+@pytest.mark.parametrize("variant", ["paper", "default"])
+def test_sampling(measure, variant):
+    work = Workload(variant=variant)
     parameters = work.module.op_parameters(work.adjacency)
 
     def draw():

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from tqdm.auto import tqdm
 
-from tppnri import archive, ops
+from tppnri import archive, devices
 from tppnri.errors import InputError
 from tppnri.events import Events
 from tppnri.evidence import gather
@@ -45,8 +45,9 @@ def train(
         raise InputError("No time was observed: every window is empty. Check the time column, or give a start and end.")
     settings = self_contained(parameters, events.labels)
     options, notices = to_options(settings, events.labels)
-    device = _device(options.backend, torch.device(events.device))
-    backend = ops.resolve_backend(options.backend, device, torch.float32, options.hidden_size)
+    device, backend = devices.choose(
+        settings["variant"], options.backend, torch.device(events.device), options.hidden_size
+    )
 
     parts = _split(events, validation, options.seed)
     scored = [int(part.scored_counts[~options.inputs].sum()) for part in parts]
@@ -57,7 +58,8 @@ def train(
     if checkpoint:
         decisive = {**settings, "verbose": None, "parts": [_contents(part) for part in parts[:2]]}
         options = replace(options, checkpoint=Checkpoint(checkpoint, archive.fingerprint(decisive), resume))
-    with _progress_bar(settings["verbose"]) as progress:
+    devices.verify(backend, device, events.num_types, options.hidden_size)
+    with _progress_bar(settings["verbose"]) as progress, devices.advice_on_memory():
         training, held_out, everything = (part.to(device) for part in parts)
         fit = VARIANTS[settings["variant"]](training, held_out, everything, options, progress)
 
@@ -83,13 +85,6 @@ def train(
     process = FittedProcess(fit, events.labels, events.tick, event_rate, options.seed, "auto")
     evidence = gather(events, fit.pairs, process, options.max_lag, options.seed)
     return Record(fit, events.labels, events.counts, events.tick, events.reading, settings, summary, evidence)
-
-
-def _device(backend: str, events_device: torch.device) -> torch.device:
-    """A GPU if the backend needs one, or if the choice is open and a fused kernel runs there."""
-    if events_device.type != "cpu" or backend in ("cpu", "reference") or not torch.cuda.is_available():
-        return events_device
-    return torch.device("cpu" if ops.resolve_backend(backend, "cuda") == "reference" else "cuda")
 
 
 def _split(events: Events, validation: Events | float, seed: int) -> tuple[Events, Events, Events]:

@@ -45,7 +45,7 @@ class Case(NamedTuple):
         state = self.state._replace(hidden=hidden)
         return Case(self.steps, type(self.weights)(*weights), message_weight, update_gate, log_base, state, self.mask)
 
-    def to(self, device: str, dtype: torch.dtype) -> "Case":
+    def to(self, device: torch.device | str, dtype: torch.dtype) -> "Case":
         steps, state = Steps(*(x.to(device) for x in self.steps)), State(*(x.to(device) for x in self.state))
         return self._replace(steps=steps, state=state, mask=self.mask.to(device)).map(lambda x: x.to(device, dtype))
 
@@ -93,14 +93,11 @@ def values_and_gradients(case: Case, backend: str) -> dict[str, Tensor]:
     return {name: tensor.detach().cpu().double() for name, tensor in results.items()}
 
 
-def _largest_error(backend: str, device: str) -> float:
-    errors = []
-    for variant in (PaperWeights, DefaultWeights):
-        case = random_case(variant, types=19, size=6, lengths=[7, 0, 12])
-        expected = values_and_gradients(case.to("cpu", torch.float64), "reference")
-        for name, found in values_and_gradients(case.to(device, torch.float32), backend).items():
-            errors.append((found - expected[name]).abs().max() / expected[name].abs().max())
-    return torch.stack(errors).max().item()
+def largest_error(case: Case, backend: str, device: torch.device | str) -> float:
+    """The largest relative difference from the float64 reference, in any value or gradient."""
+    expected = values_and_gradients(case.to("cpu", torch.float64), "reference")
+    found = values_and_gradients(case.to(device, torch.float32), backend)
+    return torch.stack([(found[name] - x).abs().max() / x.abs().max() for name, x in expected.items()]).max().item()
 
 
 def check_backend(backend: str, instruction_set: str | None = None) -> BackendCheck:
@@ -111,7 +108,9 @@ def check_backend(backend: str, instruction_set: str | None = None) -> BackendCh
     if reason:
         return BackendCheck(backend, instruction_set, False, False, None, reason)
     with cpu.using(instruction_set) if instruction_set else nullcontext():
-        error = _largest_error(backend, backends.FUSED_DEVICES.get(backend, "cpu"))
+        cases = [random_case(variant, 19, 6, [7, 0, 12]) for variant in (PaperWeights, DefaultWeights)]
+        errors = [largest_error(case, backend, backends.FUSED_DEVICES.get(backend, "cpu")) for case in cases]
+    error = torch.tensor(errors, dtype=torch.float64).max().item()  # unlike Python's max, keeps NaN
     return BackendCheck(backend, instruction_set, True, error <= TOLERANCE, error, "")
 
 

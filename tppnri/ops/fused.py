@@ -12,13 +12,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tppnri.ops import cpu
+from tppnri.ops import cpu, cuda, triton
 from tppnri.ops.pointers import differentiable_inputs, fixed_inputs
 from tppnri.ops.segments import sequence_of_steps, sum_by_sequence
 from tppnri.ops.types import DefaultWeights, PaperWeights, Process, State, Terms
 from tppnri.steps import Steps
 
-DRIVERS: dict[str, ModuleType] = {"cpu": cpu}
+DRIVERS: dict[str, ModuleType] = {"cpu": cpu, "cuda": cuda, "triton": triton}
 
 
 def _unflatten(fixed: Sequence[Tensor], inputs: Sequence[Tensor]) -> tuple[Steps, Process, State]:

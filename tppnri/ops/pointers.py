@@ -46,7 +46,7 @@ class Problem:
         inputs = differentiable_inputs(process, state)
         # What is only broadcast over sequences, as the empty state is, need not be copied for each of them.
         inputs[:_BATCHED_INPUTS] = [x if x.stride(0) else x[:1] for x in inputs[:_BATCHED_INPUTS]]
-        self._inputs = [tensor.contiguous() for tensor in inputs]
-        self._fixed = [tensor.contiguous() for tensor in fixed_inputs(steps, process, state)]
+        self.inputs = [tensor.contiguous() for tensor in inputs]
+        self.fixed = [tensor.contiguous() for tensor in fixed_inputs(steps, process, state)]
         sequences, types, hidden_size = state.hidden.shape
-        self.argument = (types, hidden_size, sequences, addresses(*self._fixed), arrays(self._inputs))
+        self.argument = (types, hidden_size, sequences, addresses(*self.fixed), arrays(self.inputs))

@@ -1,0 +1,1 @@
+"""Times the op beside PyTorch on this machine, for `tppnri check --benchmark` and the benchmarks."""
