@@ -66,6 +66,7 @@ class Simulation(NamedTuple):
     weights: np.ndarray  # [source, target]
     sequences: int
     end: float
+    parents: np.ndarray | None = None  # the row of each event's cause, or -1; None where times were disturbed
 
     def truth(self) -> pd.DataFrame:
         """The edges between different types, as a `source,target` table."""
@@ -97,7 +98,7 @@ def simulate(
     _check_size(base_rates.sum() * end * sequences, max_events)
     kind = np.repeat(np.arange(len(weights)), rng.poisson(base_rates * end * sequences))
     sequence, time = rng.integers(sequences, size=len(kind)), rng.uniform(0, end, len(kind))
-    generations, total = [(sequence, time, kind)], len(kind)
+    generations, total = [(sequence, time, kind, np.full(len(kind), -1))], len(kind)
     while len(kind):
         expected_children = row_sums[kind] * kernel.mass
         _check_size(total + expected_children.sum(), max_events)
@@ -109,11 +110,12 @@ def simulate(
         position = row_ends[source] - row_sums[source] * rng.random(len(source))
         kind = np.clip(np.searchsorted(cumulative, position) - source * len(weights), 0, last_target[source])
         sequence = sequence[parent]
-        generations.append((sequence, time, kind))
+        generations.append((sequence, time, kind, total - len(expected_children) + parent))
         total += len(kind)
 
-    sequence, time, kind = map(np.concatenate, zip(*generations, strict=True))
-    return Simulation(_in_order(sequence, time, kind), weights, sequences, end)
+    sequence, time, kind, parent = map(np.concatenate, zip(*generations, strict=True))
+    events, order = _in_order(sequence, time, kind)
+    return Simulation(events, weights, sequences, end, np.append(order.argsort(), -1)[parent[order]])
 
 
 def paper_benchmark(kernel: str = "exp", *, types: int = 100, sequences: int = 2500, seed: Seed = 0) -> Simulation:
@@ -139,13 +141,13 @@ def paper_benchmark(kernel: str = "exp", *, types: int = 100, sequences: int = 2
     events = pd.concat(part.assign(sequence=part["sequence"] + k * sequences) for k, part in enumerate(parts))
     time = events["time"].to_numpy() + rng.standard_normal(len(events))
     inside = (time >= 0) & (time < end)
-    events = _in_order(events["sequence"].to_numpy()[inside], time[inside], events["type"].to_numpy()[inside])
+    events, _ = _in_order(events["sequence"].to_numpy()[inside], time[inside], events["type"].to_numpy()[inside])
     return Simulation(events, weights, sequences * len(parts), end)
 
 
-def _in_order(sequence: np.ndarray, time: np.ndarray, kind: np.ndarray) -> pd.DataFrame:
+def _in_order(sequence: np.ndarray, time: np.ndarray, kind: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
     order = np.lexsort((time, sequence))
-    return pd.DataFrame({"sequence": sequence[order], "time": time[order], "type": kind[order]})
+    return pd.DataFrame({"sequence": sequence[order], "time": time[order], "type": kind[order]}), order
 
 
 def _check_process(weights: np.ndarray, base_rates: np.ndarray, end: float, sequences: int) -> None:

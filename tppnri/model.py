@@ -5,12 +5,13 @@ from dataclasses import KW_ONLY, dataclass, fields, replace
 from numbers import Real
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, overload
 
 import numpy as np
 import pandas as pd
 
 from tppnri import export, results, storage
+from tppnri.causes import EventExplanation, explain_all, explain_event
 from tppnri.errors import InputError
 from tppnri.events import Events
 from tppnri.events.clock import finer_than
@@ -160,6 +161,19 @@ class TPPNRI:
             require_positive("horizon", horizon)
         require_whole("draws", draws)
         return predict(self._process, self._conform(history), horizon, draws, _generator(seed))
+
+    @overload
+    def explain(self, events: EventSource) -> pd.DataFrame: ...
+
+    @overload
+    def explain(self, events: EventSource, row: int) -> EventExplanation: ...
+
+    def explain(self, events: EventSource, row: int | None = None) -> pd.DataFrame | EventExplanation:
+        """Every event's likeliest parent, root cause and background share, or all causes of the event in `row`."""
+        if row is None:
+            return explain_all(self._process, self._conform(events))
+        require_whole("row", row, least=0)
+        return explain_event(self._process, self._conform(events), row)
 
     def simulate(
         self,

@@ -17,7 +17,7 @@ from tppnri.spreadsheet import escape, unescape
 EDGES, TYPES, SUMMARY, MODEL, REPORT = "edges.csv", "types.csv", "summary.json", "model.safetensors", "report.html"
 RESULT_FILES = (EDGES, TYPES, SUMMARY, MODEL, REPORT)
 CHECKPOINT = "checkpoint.safetensors"
-LABEL_COLUMNS = ("source", "target", "type", "sequence")
+LABEL_COLUMNS = ("source", "target", "type", "sequence", "parent_type", "root_type")
 
 
 def check_destination(folder: Path) -> None:
@@ -61,7 +61,9 @@ def locate(folder: Path, name: str) -> Path:
 def write_table(table: pd.DataFrame, destination: Path | TextIO) -> None:
     """Writes a CSV file in which labels stay text, and truth values read `true` and `false`."""
     labels = {name: table[name].astype("category") for name in LABEL_COLUMNS if name in table}
-    columns = {name: column.map(lambda label: escape(str(label))) for name, column in labels.items()}
+    columns = {
+        name: column.map(lambda label: escape(str(label)), na_action="ignore") for name, column in labels.items()
+    }
     columns |= {name: table[name].map({True: "true", False: "false"}) for name in table.select_dtypes(bool)}
     # Spreadsheets also split unquoted cells at these, which would start a new cell in the middle of a label.
     splits = any(set(str(label)) & set(";\t\r") for column in labels.values() for label in column.cat.categories)

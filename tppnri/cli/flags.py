@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from tppnri.cli import output
 from tppnri.errors import InputError
 
 if TYPE_CHECKING:
@@ -103,6 +104,13 @@ def load_model(options: Namespace) -> TPPNRI:
 
     set_threads(options)
     return load(options.model).set_params(backend=options.backend)
+
+
+def load_model_and_events(options: Namespace) -> tuple[TPPNRI, Events]:
+    model = load_model(options)
+    events = read(options.events, options, model.record_.reading)
+    output.warn(events.notices)
+    return model, events
 
 
 def length_of_time(text: str | None, flag: str, reading: Mapping[str, Any]) -> float | None:

@@ -4,14 +4,9 @@ from __future__ import annotations
 
 from argparse import Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tppnri.cli import flags, output
 from tppnri.errors import InputError
-
-if TYPE_CHECKING:
-    from tppnri.events import Events
-    from tppnri.model import TPPNRI
 
 MAX_POINTS = 1_000_000
 
@@ -38,7 +33,7 @@ def register(commands: flags.Commands) -> None:
 
 def score(options: Namespace) -> None:
     """Give the log-likelihood of events, its gain over a model with no edges, and each type's goodness of fit."""
-    model, events = _model_and_events(options)
+    model, events = flags.load_model_and_events(options)
     history = options.history and flags.read(options.history, options, model.record_.reading, windows=False)
     result = model.goodness_of_fit(events, history)
     if options.json:
@@ -61,7 +56,7 @@ def predict(options: Namespace) -> None:
     from tppnri.events.wording import show_time
 
     output.check_file(options.out, options.events, options.windows)
-    model, events = _model_and_events(options)
+    model, events = flags.load_model_and_events(options)
     horizon = flags.length_of_time(options.horizon, "--horizon", model.record_.reading)
     sequences, types = model.predict(events, horizon, draws=options.draws, seed=options.seed)
     if options.out:
@@ -85,7 +80,7 @@ def intensity(options: Namespace) -> None:
     from tppnri.readers import parse_time
 
     output.check_file(options.out, options.events, options.windows)
-    model, events = _model_and_events(options)
+    model, events = flags.load_model_and_events(options)
     if options.at:
         times = np.array([parse_time(time, events.reading) for time in options.at])
     elif len(events.windows.starts) and options.points <= MAX_POINTS:
@@ -98,10 +93,3 @@ def intensity(options: Namespace) -> None:
     table = keys.loc[keys.index.repeat(wide.shape[1])]
     table = table.assign(type=np.tile(wide.columns, len(wide)), intensity=wide.to_numpy().ravel())
     output.deliver(table, "intensities", {}, options.out, options.json)
-
-
-def _model_and_events(options: Namespace) -> tuple[TPPNRI, Events]:
-    model = flags.load_model(options)
-    events = flags.read(options.events, options, model.record_.reading)
-    output.warn(events.notices)
-    return model, events
