@@ -18,6 +18,8 @@ from tests.models import (
 )
 from tppnri import InputError, hawkes, ops
 
+LOW_RATES = BASE_RATES / 13  # so that chains grow long
+
 
 def read(table, **options):
     return tppnri.read_events(table, start=0, end=30, **options).relabel(LABELS)
@@ -28,12 +30,13 @@ def two_peaked_model():
     rate, response = torch.tensor([20.0, 1.0, 0.5]), torch.zeros(3, 3, 6)
     response[..., :3] = torch.tensor(WEIGHTS)[..., None] * torch.tensor([0.02, -1.0, 2.0])
     weights = ops.DefaultWeights(rate.repeat(2), response, torch.zeros(3, 6))
-    model = as_model(weights, torch.ones(3, 3), torch.zeros(3, 3), torch.tensor(BASE_RATES / 10).log().float(), 1.0)
-    return model, lambda lag: 0.4 * np.exp(-20 * lag) - np.exp(-lag) + np.exp(-0.5 * lag), BASE_RATES / 10
+    model = as_model(weights, torch.ones(3, 3), torch.zeros(3, 3), torch.tensor(LOW_RATES).log().float(), 1.0)
+    return model, lambda lag: 0.4 * np.exp(-20 * lag) - np.exp(-lag) + np.exp(-0.5 * lag), LOW_RATES
 
 
 @pytest.mark.parametrize(
-    "case", [(hawkes_model(), lambda lag: DECAY * np.exp(-DECAY * lag), BASE_RATES), two_peaked_model()]
+    "case",
+    [(hawkes_model(base_rates=LOW_RATES), lambda lag: DECAY * np.exp(-DECAY * lag), LOW_RATES), two_peaked_model()],
 )
 def test_table_matches_the_branching_probabilities(case):
     model, kernel, base_rates = case
