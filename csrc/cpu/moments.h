@@ -81,7 +81,8 @@ class TargetMoments {
     Vec* own = sums(kOfSequence);
     if (const float precision = floats(own)[features_]; precision > 0) {
       Vec* row = next_row(-1.0 / (precision + task_.shrinkage));
-      for (int v = 0; v < vectors_; ++v) row[v] = std::exchange(own[v], Vec{});
+      std::copy_n(own, vectors_, row);
+      std::fill_n(own, vectors_, Vec{});
     }
   }
 

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from tppnri.inference.default.intensity import Intensity
-from tppnri.inference.options import FitOptions
 from tppnri.ops.traces import NO_SOURCE
 
 MOST_DENSE_TYPES = 512
@@ -20,13 +19,16 @@ def score_timescales(intensity: Intensity, candidates: Tensor) -> Tensor:
     # Where events are missing, they cannot show the variance that they would have had.
     typical = expected * (data.durations.sum() / (2 * data.counts))[:, None, None]
     variance = torch.where(found < expected, squares.maximum(typical), squares)
-    return (found - expected) / (variance + 1e-20).sqrt()
+    return (found - expected) / (variance * intensity.dispersion[:, None, None] + 1e-20).sqrt()
 
 
-def choose_candidates(intensity: Intensity, options: FitOptions) -> tuple[Tensor, Tensor]:
-    """Sources [target, column] in rising order, and their `score_timescales`. Among many types, only the likeliest."""
+def choose_candidates(intensity: Intensity, known: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    """Sources [target, column] in rising order, and their `score_timescales`. Among many types, only the likeliest.
+
+    `known` is [target, source]: 0 leaves a pair out, and 1 keeps it in.
+    """
     types = intensity.data.num_types
-    known, own = torch.from_numpy(options.known.T), torch.arange(types)[:, None]
+    own = torch.arange(types)[:, None]
     if types <= MOST_DENSE_TYPES:
         sources = own.T.expand(types, -1)
     else:
@@ -35,7 +37,7 @@ def choose_candidates(intensity: Intensity, options: FitOptions) -> tuple[Tensor
         promise[known == 0], promise[known == 1] = -1, torch.inf
         width = max(CANDIDATES, int((known == 1).sum(1).max()) + 1)
         sources = promise.fill_diagonal_(torch.inf).topk(width).indices.sort().values
-    barred = ((known.gather(1, sources) == 0) & (sources != own)) | torch.from_numpy(options.inputs)[:, None]
+    barred = ((known.gather(1, sources) == 0) & (sources != own)) | inputs[:, None]
     candidates = torch.cat([sources, torch.full_like(own, types)], 1)
     candidates[:, :-1][barred] = NO_SOURCE
     return candidates, score_timescales(intensity, candidates)

@@ -60,26 +60,31 @@ def _of_columns(posterior: Posterior, term: Term) -> Effects:
     """If there is an edge, with its size taken as log-normal."""
     spread = (term.variance_if_edge / term.size_if_edge**2 + term.shape_variance).log1p().sqrt()
     low, high = (term.size_if_edge * torch.exp(side * INTERVAL * spread - spread**2 / 2) for side in (-1, 1))
-    lags, lengths, decays = posterior.timescales.lag_grid()
+    timescales, intensity = posterior.timescales, posterior.intensity
+    lags, lengths, decays = timescales.lag_grid()
+    lengths = lengths * (lags < _horizons(posterior)[:, None])  # [source, lag]
     if not term.inhibits:
-        mass, moment = term.shape @ (decays @ lengths), term.shape @ (decays @ (lengths * lags))
+        mass, moment = ((term.shape * (x @ decays.T)[term.candidates]).sum(-1) for x in (lengths, lengths * lags))
         return Effects(term.log_odds, term.size_if_edge * mass, low * mass, high * mass, moment / mass)
 
     # One more source event takes a share of the base rate that its own inhibition has not yet lowered. That rate
     # follows from the lowered one that is seen in the wake of source events.
-    intensity, profile = posterior.intensity, (term.shape @ decays).clamp_min(0)
     assert intensity.samples is not None
+    profile, lengths, mass = (term.shape @ decays).clamp_min(0), lengths[term.candidates], timescales.mass(term.shape)
     seen = (intensity.samples.sums.collect(term.candidates, intensity.base_at_samples)[0] * term.shape).sum(-1)
-    whole_windows = (intensity.data.exposure[term.candidates] * term.shape).sum(-1) / posterior.timescales.mass(
-        term.shape
-    )
-    full_profile = (
-        posterior.timescales.mass(term.shape) - (profile * -torch.expm1(-term.size[..., None] * profile)) @ lengths
-    )
-    rate = seen / (whole_windows * full_profile)
+    source_events = (intensity.data.exposure[term.candidates] * term.shape).sum(-1) / mass
+    rate = seen / (source_events * (mass + (profile * torch.expm1(-term.size[..., None] * profile) * lengths).sum(-1)))
     taken = [-torch.expm1(-size[..., None] * profile) * lengths for size in (term.size_if_edge, high, low)]
     strength, strength_low, strength_high = (-rate * each.sum(-1) for each in taken)
     return Effects(term.log_odds, strength, strength_low, strength_high, taken[0] @ lags / taken[0].sum(-1))
+
+
+def _horizons(posterior: Posterior) -> Tensor:
+    """Per candidate, the lag up to which effects count: windows that end soon after its events show no later ones."""
+    data, rate = posterior.intensity.data, posterior.timescales.rate
+    counts = torch.nn.functional.pad(data.source_counts, (0, 2))
+    unseen = data.exposure * rate < 0.5 * counts[:, None]
+    return torch.where(unseen, 1 / rate, torch.inf).amin(1)
 
 
 def _beyond_negligible(posterior: Posterior, term: Term, effects: Effects) -> Tensor:

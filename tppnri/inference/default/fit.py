@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import expit
 
 from tppnri import ops
 from tppnri.errors import Notice
@@ -15,12 +16,12 @@ from tppnri.inference.default.observations import Observations
 from tppnri.inference.default.posterior import OWN_SHAPES_FROM, Posterior
 from tppnri.inference.default.term import COMMON, EDGE
 from tppnri.inference.default.timescales import Timescales
-from tppnri.inference.options import FitOptions, Progress, forward_backend
+from tppnri.inference.options import UNKNOWN, FitOptions, Progress, forward_backend
 from tppnri.inference.result import Fit, pair_table, too_few_events
 from tppnri.ops.traces import TIMESCALES
 
 # Per phase (the training part, then all events): the most sweeps, and the changes below which a sweep is the last.
-MOST_SWEEPS = 8, 8
+MOST_SWEEPS = 8, 12
 SETTLED_EDGES = 0.05, 0.02  # a share of the edges
 SETTLED_LIKELIHOOD = 5e-3, 2e-3  # nats per event
 LEAST_EXPECTED_EVENTS = 0.01  # a pair that accounts for fewer is left out of the model
@@ -43,7 +44,8 @@ def fit_default(train: Events, validation: Events, everything: Events, options: 
     if saved:
         posterior = Posterior.from_state(saved["posterior"], data, timescales, options)
     else:
-        posterior = Posterior.start(data, timescales, options)
+        known = np.where(too_few_events(everything) & (options.known == UNKNOWN), 0, options.known)
+        posterior = Posterior.start(data, timescales, options, known, torch.tensor(everything.counts).double())
     del data
 
     while position.phase < 2:
@@ -113,13 +115,15 @@ def _result(posterior: Posterior, position: _Position, events: Events) -> Fit:
     options, time_unit = posterior.options, posterior.timescales.time_unit
     effects, self_strength, lasting = summarise(posterior)
     measures = {name: values.numpy() for name, values in effects._asdict().items()}
-    log_odds = measures.pop("log_odds")
-    measures.update(probability=effects.log_odds.sigmoid().numpy(), delay=measures["delay"] * time_unit)
-    selected = log_odds > 0
+    log_odds, too_few = measures.pop("log_odds"), too_few_events(events)
+    # Pairs without data were not fitted. They keep the odds of an average pair, but are never selected.
+    edges, pairs = (log_odds > 0).sum() + 1, (~too_few).sum() + len(too_few)
+    log_odds[too_few] = min(math.log(edges / pairs), -0.1)
+    measures.update(probability=expit(log_odds), delay=measures["delay"] * time_unit)
     return Fit(
         **_model(posterior, events),
         inputs=options.inputs,
-        pairs=pair_table(measures, selected, log_odds, options.known, too_few_events(events) & ~selected),
+        pairs=pair_table(measures, log_odds > 0, log_odds, options.known, too_few),
         base_rate=np.where(options.inputs, np.nan, posterior.intensity.shared.numpy() / time_unit),
         self_strength=np.where(options.inputs, np.nan, self_strength.numpy()),
         log_likelihood=position.validation,

@@ -12,6 +12,8 @@ from tppnri.inference.default.observations import Observations, Rows
 from tppnri.ops.traces import ProbeWeights
 
 LEAST_SHRINKAGE = 0.4
+# Of the time. A base rate that is nearly always held down could grow without limit, and flood other data.
+LEAST_UNINHIBITED = 0.1
 OWN_RATES_COST = 3.0  # nats
 # The prior credits the base rate with a few events, so that no event is ever wholly unexpected.
 BASE_EVENTS, BASE_SHARE = 0.5, 0.002
@@ -54,7 +56,7 @@ class Intensity:
             return durations.expand_as(self.credited)
         whole = self.samples.total(self.samples.duration, self.sequences)
         left = self.samples.total(self.samples.duration * torch.exp(-self.lowered_at_samples), self.sequences)
-        return durations * torch.where(whole > 0, left / whole, 1).clamp_min(1e-6)
+        return durations * torch.where(whole > 0, left / whole, 1).clamp_min(LEAST_UNINHIBITED)
 
     @cached_property
     def _scale(self) -> Tensor:
@@ -98,6 +100,15 @@ class Intensity:
         expected = self.shared[:, None] * self._exposure / prior
         divergence = self.credited * shape.digamma() - shape.lgamma() + math.lgamma(prior)
         return fit - (divergence + prior * expected.log1p() - shape * expected / (1 + expected)).sum(1)
+
+    @cached_property
+    def dispersion(self) -> Tensor:
+        """[types]: by what factor events that are logged in batches overstate their evidence. At least 1."""
+        data = self.data
+        if not (data.batch_size > 1).any():
+            return data.batch_size
+        by_chance = data.tick * data.events.total(self.at_events)[:, 0] / data.counts.clamp_min(1)
+        return (data.batch_size / (1 + by_chance)).clamp_min(1)
 
     def with_better_base(self, steps: int = 2) -> Self:
         """Newton steps for a shared rate alone, and mean-field steps where sequences have their own."""

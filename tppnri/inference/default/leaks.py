@@ -45,4 +45,6 @@ def measure_leaks(term: Term, timescales: Timescales, counts: Tensor) -> Leaks:
     ceiling = wide * top.mean() / LEAST_CONTRAST
     scale = term.scale[edge]
     strong = float((size[edge] / scale).topk(len(top)).values.clamp_min(1e-5).log().mean())
-    return Leaks(torch.stack([wide, wide * route, echo]) / scale, ceiling / scale, torch.from_numpy(returns), strong)
+    causes = torch.stack([wide, wide * route, echo]) / scale
+    hidden = (timescales.tick / timescales.width(term.shared[EDGE])).clamp_max(1)
+    return Leaks(causes, hidden * causes[1], ceiling / scale, torch.from_numpy(returns), strong)

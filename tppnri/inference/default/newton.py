@@ -41,9 +41,10 @@ def expand(
         gradient = sums.first - exposure
     with_base = sums.gram[:, :-1, -1:] / (sums.gram[:, -1, -1] + intensity.prior_events).sqrt()[:, None, None]
     curvature = sums.gram[:, :-1, :-1].addcmul_(with_base, with_base.mT, value=-1)
-    if inhibits:
-        gradient, curvature = TRUST_IN_SAMPLES * gradient, TRUST_IN_SAMPLES * curvature
-    return Quadratic(gradient, curvature, exposure, sums.profile)
+    trust = (TRUST_IN_SAMPLES if inhibits else 1) / intensity.dispersion[:, None]
+    return Quadratic(
+        trust * gradient, curvature.mul_(trust[..., None]), trust * exposure, trust[..., None] * sums.profile
+    )
 
 
 def step_along(
@@ -76,7 +77,7 @@ def step_along(
         else:
             tried = intensity.with_added(moved(intensity.added, at_events, length, data.events.target))
             tried = tried.with_better_base()
-        gain = tried.bound - intensity.bound - length * integral
+        gain = (tried.bound - intensity.bound - length * integral) / intensity.dispersion
         failed = ~((gain.sum() if jointly else gain) >= -slack)
         if shorter is None or not failed.any():
             break

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from tppnri.events import Events
+from tppnri.events.ragged import run_starts
 from tppnri.inference.default.timescales import Timescales
 from tppnri.inference.options import FitOptions, forward_backend
 from tppnri.ops.traces import NO_SOURCE, Probes, Sources, TraceSums
@@ -48,6 +49,7 @@ class Observations:
         scored = scored[~options.inputs[events.types[steps.events[scored]]]]
         self.events = Rows(self._probe(scored, events.types[steps.events[scored]]))
         self.counts = torch.bincount(self.events.target, minlength=self.num_types).double()
+        self.tick, self.batch_size = timescales.tick, _batch_sizes(events)
         self.exposure = self._exposure(applied) / timescales.rate  # [candidate, TIMESCALES]: integrals of the traces
 
     @property
@@ -109,3 +111,12 @@ class Observations:
         step = np.searchsorted(elapsed, np.minimum(place[order], elapsed[-1]))
         sums = self._probe(step, target_of[order], np.maximum(elapsed[step] - place[order], 0))
         return Rows(sums, torch.from_numpy(durations[order] / self._unit))
+
+
+def _batch_sizes(events: Events) -> Tensor:
+    """[types]: how many events of its type share an average event's time, itself included."""
+    starts = run_starts(events.times, events.offsets)
+    tied = ~(starts & np.append(starts[1:], True))
+    batches, sizes = np.unique(np.cumsum(starts)[tied] * events.num_types + events.types[tied], return_counts=True)
+    others = np.bincount(batches % events.num_types, sizes * (sizes - 1.0), events.num_types)
+    return torch.from_numpy(1 + others / np.maximum(events.counts, 1))

@@ -24,6 +24,7 @@ CLEAR_SIZE, CLEAR_MISFIT = 6.0, 4.0
 # A shortfall of events that starts the search for inhibition, and one that puts a pair on its list.
 CLEAR_SHORTFALL, SOME_SHORTFALL = -4.5, -2.0
 MOST_INHIBITORS = 12
+DEEPEST_INHIBITION = 40.0  # nats: the data may allow any depth, but one stray event would then cost dearly
 FALSE_ALARM = 0.2  # the search ends if no pair is this likely to inhibit
 
 
@@ -37,19 +38,26 @@ class Posterior:
         self.seeks_inhibition = True
 
     @classmethod
-    def start(cls, data: Observations, timescales: Timescales, options: FitOptions) -> "Posterior":
-        """Fits what is no edge first: base rates, each type's effect on itself, and what all types share."""
+    def start(
+        cls, data: Observations, timescales: Timescales, options: FitOptions, known: np.ndarray, counts: Tensor
+    ) -> "Posterior":
+        """Fits what is no edge first: base rates, each type's effect on itself, and what all types share.
+
+        `known` is as in the options, and also 0 for any other pair that is to be left out. `counts` are
+        each type's events in all the data, of which `data` may be a part.
+        """
         types = torch.arange(data.num_types)
-        term = Term.start(False, torch.stack([types, torch.full_like(types, len(types))], 1), data.source_counts)
+        term = Term.start(False, torch.stack([types, torch.full_like(types, len(types))], 1), counts)
         term.share(SELF, timescales.exponentials.mean(0))
         term.size[term.kind == SELF], term.log_odds[:] = 0.3, CERTAIN
         intensity = term.written_into(Intensity.constant(data)).with_better_base(3)
         for kind in (SELF, SELF, COMMON, SELF, COMMON, SELF, COMMON):
             intensity = update_shared_shape(term, kind, intensity, timescales)
 
-        candidates, z_scores = choose_candidates(intensity, options)
-        full = Term.start(False, candidates, data.source_counts)
+        candidates, z_scores = choose_candidates(intensity, torch.from_numpy(known.T), torch.from_numpy(options.inputs))
+        full = Term.start(False, candidates, counts)
         excess = (z_scores[full.kind == EDGE].clamp_min(0) ** 2 - 4).clamp_min(0).sum(0) + 1e-3
+        excess *= 1 / timescales.rate <= timescales.widest_edge
         full.share(EDGE, excess / excess.sum() @ timescales.exponentials)
         for kind in (SELF, COMMON):
             full.share(kind, term.shared[kind])
@@ -72,9 +80,11 @@ class Posterior:
         intensity = Intensity.constant(data, own_rates=before.sequences > 1)
         if intensity.sequences > 1:
             intensity = replace(intensity, shrinkage=before.shrinkage)
-        self.intensity = replace(intensity, shared=before.shared)
+        # A type's new events are its base rate's until shown otherwise, or edges would rush in to explain them.
+        surplus = intensity.shared - before.data.counts / before.data.durations.sum()
+        self.intensity = replace(intensity, shared=before.shared + surplus.relu())
         self._rewrite()
-        self.intensity = self.intensity.with_better_base(8 if intensity.sequences > 1 else 2)
+        self.intensity = self.intensity.with_better_base(8 if intensity.sequences > 1 else 3)
 
     def sweep(self) -> None:
         """Depends on nothing but `state()` and the events, so that a resumed fit goes the same way."""
@@ -93,6 +103,7 @@ class Posterior:
             self._update(self.inhibition, Stage())
             if settled:
                 self._refine(self.inhibition, False)
+            self.inhibition.size.clamp_max_(DEEPEST_INHIBITION)
             if self.inhibition.probability.max() < FALSE_ALARM and self.inhibition.z_score.max() < -CLEAR_SHORTFALL:
                 self.inhibition, self.seeks_inhibition = None, False
                 self.intensity = replace(self.intensity, lowered=None, samples=None, lowered_at_samples=None)
@@ -139,13 +150,15 @@ class Posterior:
         excitation, timescales = self.excitation, self.timescales
         # A shortfall that lasts about as long as a sequence is a difference between sequences.
         shortfall, deepest = z_scores.min(-1)
-        shortfall *= (timescales.rate[deepest] * timescales.sequence_length >= 8) & (excitation.kind != COMMON)
+        width = 1 / timescales.rate[deepest]
+        shortfall *= (width <= timescales.sequence_length / 8) & (excitation.kind != COMMON)
+        shortfall *= (width <= timescales.widest_edge) | (excitation.kind == SELF)
         if shortfall.min() >= CLEAR_SHORTFALL:
             return
-        width = min(int((shortfall < SOME_SHORTFALL).sum(1).max()), MOST_INHIBITORS)
-        lowest, column = shortfall.topk(width, largest=False)
+        most = min(int((shortfall < SOME_SHORTFALL).sum(1).max()), MOST_INHIBITORS)
+        lowest, column = shortfall.topk(most, largest=False)
         candidates = torch.where(lowest < SOME_SHORTFALL, excitation.candidates.gather(1, column), NO_SOURCE)
-        term = self.inhibition = Term.start(True, candidates, self.intensity.data.source_counts)
+        term = self.inhibition = Term.start(True, candidates, torch.ones(len(candidates)))
         for kind in (EDGE, SELF):
             excess = (z_scores[(excitation.kind == kind) & (shortfall < 0)].clamp_max(0) ** 2 - 4).clamp_min(0).sum(0)
             shape = timescales.exponentials[excess.argmax()]

@@ -40,6 +40,7 @@ class Leaks(NamedTuple):
     """Why a non-edge may still show a size. Tensors are per pair."""
 
     causes: Tensor  # [3, pairs]: weak coupling of all types, the strongest indirect route, the echo of a reverse edge
+    certain: Tensor  # what leaks along the route whatever the weights, because events of one tick hide each other
     ceiling: Tensor
     returns: Tensor  # the chance that the reverse pair is a stronger edge
     strong: float  # the log size of the strongest pairs
@@ -71,7 +72,7 @@ class Prior:
     @classmethod
     def of_edges(cls, size: float, types: int) -> Self:
         """Before any evidence, fewer edges than types are expected, which keeps the graph of noise empty."""
-        return cls(types * (types - 1), math.log(size), (0.5, types), math.log(size), SPREAD, -math.log(types))
+        return cls(types * (types - 1), math.log(size), (1.0, types), math.log(size), SPREAD, -math.log(types))
 
     @classmethod
     def of_selves(cls, size: float, types: int) -> Self:
@@ -95,7 +96,7 @@ def log_normal(location: float, spread: float) -> Tensor:
 
 
 def _leak_index(leaks: Leaks, weights: Tensor) -> Tensor:
-    mean = (weights @ leaks.causes).minimum(leaks.ceiling).clamp_min(TINY)
+    mean = (weights @ leaks.causes + leaks.certain).minimum(leaks.ceiling).clamp_min(TINY)
     return ((mean.log() / SPACING).round().long() - _LOWEST_MEAN).clamp(0, len(_MEANS) - 1)
 
 

@@ -43,7 +43,7 @@ def update_shared_shape(term: Term, kind: int, intensity: Intensity, timescales:
         return term.written_into(intensity).with_better_base()
 
     sharing = columns & ~term.has_own_shape
-    atoms = _common_atoms(term, timescales) if kind == COMMON else timescales.atoms
+    atoms = _atoms(term, kind, timescales)
     if not len(atoms) or probability[sharing].sum() < 0.5 or not (term.size * term.scale)[sharing].any():
         return intensity
     if kind == COMMON:
@@ -69,12 +69,12 @@ def update_shared_shape(term: Term, kind: int, intensity: Intensity, timescales:
     return done.intensity
 
 
-def _common_atoms(term: Term, timescales: Timescales) -> Tensor:
+def _atoms(term: Term, kind: int, timescales: Timescales) -> Tensor:
     types = len(term.kind)
-    if types >= MANY_TYPES:
-        return timescales.atoms
-    found = [kind for kind in (EDGE, SELF) if term.probability[term.kind == kind].sum() >= 0.5]
-    least = min((SLOWER * float(timescales.width(term.shared[kind])) for kind in found), default=0.0)
+    if kind != COMMON or types >= MANY_TYPES:
+        return timescales.edge_atoms if kind == EDGE else timescales.atoms
+    found = [other for other in (EDGE, SELF) if term.probability[term.kind == other].sum() >= 0.5]
+    least = min((SLOWER * float(timescales.width(term.shared[other])) for other in found), default=0.0)
     if types >= SOME_TYPES:
         least = min(least, SEVERAL_GAPS)
     return timescales.atoms[timescales.width(timescales.atoms) >= least]
@@ -84,8 +84,8 @@ def update_own_shapes(term: Term, chosen: Tensor, intensity: Intensity, timescal
     """Refits the `chosen` columns, in rounds that take one column from each target."""
     for kind in (SELF, EDGE):
         waiting = chosen & (term.kind == kind)
-        atoms = torch.cat([term.shared[kind, None], timescales.atoms])
-        costs = np.append(0, np.full(len(timescales.atoms), OWN_ATOM_COST))
+        atoms = torch.cat([term.shared[kind, None], _atoms(term, kind, timescales)])
+        costs = np.append(0, np.full(len(atoms) - 1, OWN_ATOM_COST))
         while (busy := waiting.any(1)).any():
             column = waiting.long().argmax(1, keepdim=True)
             at = busy.nonzero()[:, 0], column[busy, 0]
@@ -136,7 +136,7 @@ def _reshape(
         intensity, term.inhibits, candidates, weights[..., None] * change[:, None], SLACK, jointly
     )
     length = length[targets][: len(present)]
-    response = present + length[:, None] * (proposed - present)
+    response = (1 - length[:, None]) * present + length[:, None] * proposed
     paid = present.new_tensor([np.count_nonzero(costs[mix.atoms]) for mix in mixes])
     return _Reshaped(intensity, response, paid, length == 1, _variance_from_shape(timescales, response, curvature))
 

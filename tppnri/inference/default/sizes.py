@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from tppnri.errors import FitError
 from tppnri.inference.default import evidence
 from tppnri.inference.default.intensity import Intensity
 from tppnri.inference.default.leaks import measure_leaks
@@ -57,9 +58,13 @@ def update_sizes(term: Term, intensity: Intensity, timescales: Timescales, belie
         found = evidence.of_inhibition(size, trial, local.gradient, precision)
     else:
         found = evidence.of_excitation(size, trial, local, precision)
+    if not found.log_factor.isfinite().all():
+        raise FitError("The fit lost its numerical footing, so there is no result. Try a largest lag (--max-lag).")
     sharing = (term.kind == EDGE) & ~term.has_own_shape
     edges = float(term.probability[(term.kind == EDGE) & (term.precision >= 0)].sum())
-    log_factor = found.log_factor - (term.shape_cost + sharing * SHARED_SHAPE_COST / max(edges, 1))[..., None]
+    cost = (term.shape_cost + sharing * SHARED_SHAPE_COST / max(edges, 1))[..., None]
+    # Choosing a shape flatters evidence for an edge, but never evidence against one.
+    log_factor = found.log_factor - cost.minimum(found.log_factor.relu() / 2 + term.shape_cost[..., None])
 
     priors = _learn_priors(term, log_factor, timescales, intensity.data.source_counts, beliefs.stated, stage)
     as_edge, as_non_edge = log_factor + priors.edge_sizes, log_factor + priors.non_edge_sizes

@@ -36,10 +36,11 @@ def _from_alike_types(graph: Tensor, pairs: Tensor) -> Tensor:
     types = len(graph)
     ranks = sorted({round(1.5**power) for power in range(20) if 1.5**power <= types / 4})
     fold = (torch.randperm(types**2, generator=torch.Generator().manual_seed(0)) % FOLDS).view(types, types)
+    nudge = torch.linspace(1e-6, 2e-6, types).diag()  # many equal eigenvalues can make the solver fail
     predicted = graph.new_zeros(len(ranks), types, types)
     for held_out in (fold == index for index in range(FOLDS)):
         seen = graph * ~held_out
-        energy, directions = torch.linalg.eigh(seen @ seen.T)
+        energy, directions = (x.float() for x in torch.linalg.eigh((seen @ seen.T).double() + nudge))
         energy, directions = energy.flip(0)[: ranks[-1]], directions.flip(1)[:, : ranks[-1]]
         rows, columns = directions * energy.clamp_min(0).sqrt(), seen.T @ directions
         values = torch.stack([seen, (pairs & ~held_out).float()])

@@ -14,6 +14,7 @@ from tppnri.ops.traces import TIMESCALES
 # Closer rates would need coefficients that cancel beyond float32; further ones leave holes between them.
 LEAST_SPAN, MOST_SPAN = 1.6 ** (TIMESCALES - 1), 2.5 ** (TIMESCALES - 1)
 MOST_GAPS = 1e5  # a float32 trace cannot count the events of a longer time
+LEAST_REPEATS, SOME_GAPS = 500, 30
 STAGES = (1, 2, 4, 7)  # more stages give a later, narrower peak
 LAGS = 400
 
@@ -29,7 +30,12 @@ class Timescales:
             )
         self.time_unit = events.observed_time / max(events.num_scored, 1)
         self.max_lag = np.inf if max_lag is None else max_lag / self.time_unit
+        self.tick = events.tick / self.time_unit
         self.sequence_length = _typical_length(events) / self.time_unit
+
+        # An effect of one type on another must fit many times into the log, or it is one drift that meets another.
+        repeated = max(events.observed_time / self.time_unit / LEAST_REPEATS, SOME_GAPS)
+        self.widest_edge = repeated if max_lag is None else np.inf
 
         fastest = max(_short_gap(events), events.tick) / self.time_unit
         slowest = min(self.sequence_length / 2.5, self.max_lag / 2, MOST_GAPS)
@@ -43,6 +49,7 @@ class Timescales:
         # Blends of neighbours let one atom stand for a timescale between two rates.
         atoms = torch.cat([*chains, *((chain[1:] + chain[:-1]) / 2 for chain in chains)])
         self.atoms = atoms[atoms @ self.rate**-2 <= self.max_lag]  # [atoms, TIMESCALES]: densities, never negative
+        self.edge_atoms = self.atoms[self.width(self.atoms) <= self.widest_edge]
 
     def _chain(self, first: int, stages: int) -> Tensor:
         """The density of a sum of exponential waits, one at each of some consecutive rates."""

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+
+import tppnri
+from tests.inference.default.worlds import cascade, edges, fit, true_edges
+from tests.models import hawkes_model
+from tppnri.errors import InputError
+
+
+def test_each_edge_has_its_own_delay():
+    rng, weights, delays = np.random.default_rng(0), np.zeros((4, 4)), np.array([0, 0.05, 0.5, 5.0])
+    weights[0, 1:] = 0.5
+    table = cascade(rng, weights, np.full((1, 4), 0.02), 100_000, lambda _, target: rng.gamma(2, delays[target] / 2))
+    found = edges(fit(table, 100_000)).loc[0].sort_index()
+    np.testing.assert_allclose(found["delay"], delays[1:], rtol=0.15)
+    np.testing.assert_allclose(found["strength"], 0.5, rtol=0.12)
+
+
+def test_intervals_cover_about_95_percent_and_are_not_needlessly_wide():
+    errors, covered = [], []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        weights = (rng.random((10, 10)) < 0.2) * rng.uniform(0.1, 0.3, (10, 10))
+        found = edges(fit(cascade(rng, weights, np.full((1, 10), 0.05), 8000), 8000))
+        for pair in true_edges(weights):
+            low, strength, high = found.loc[pair, ["strength_low", "strength", "strength_high"]]
+            covered.append(low < weights[pair] < high)
+            errors.append((strength - weights[pair]) / ((high - low) / 3.92))
+    assert np.mean(covered) > 0.88
+    assert 0.7 < np.std(errors) < 1.3
+
+
+def test_base_rates_and_self_strengths():
+    weights, rates = np.array([[0.4, 0.3], [0.0, 0.0]]), np.array([[0.1, 0.3]])
+    types = fit(cascade(np.random.default_rng(0), weights, rates, 30_000), 30_000).types()
+    np.testing.assert_allclose(types["base_rate"], rates[0], rtol=0.08)
+    np.testing.assert_allclose(types["self_strength"], [0.4, 0], atol=0.04)
+
+
+def test_the_time_unit_changes_only_delays_and_the_score():
+    table = cascade(np.random.default_rng(0), 0.5 * np.eye(3, k=1), np.full((1, 3), 0.1), 3000)
+    minutes, seconds = fit(table, 3000), fit(table.assign(time=60 * table["time"]), 180_000)
+    np.testing.assert_allclose(edges(seconds)["delay"], 60 * edges(minutes)["delay"], rtol=1e-3)
+    np.testing.assert_allclose(edges(seconds)["probability"], edges(minutes)["probability"], atol=1e-3)
+    shift = seconds.summary_["log_likelihood"] - minutes.summary_["log_likelihood"]
+    assert shift == pytest.approx(-np.log(60), abs=1e-3)
+
+
+def test_a_largest_lag_hides_slower_effects():
+    rng, weights, delays = np.random.default_rng(0), np.zeros((3, 3)), np.array([0, 0.2, 30.0])
+    weights[0, 1:] = 0.5
+    table = cascade(rng, weights, np.full((1, 3), 0.01), 100_000, lambda _, target: rng.gamma(8, delays[target] / 8))
+    found = edges(fit(table, 100_000, max_lag=2.0))
+    assert list(found.query("selected").index) == [(0, 1)]
+    assert found["delay"].max() < 2
+    with pytest.raises(InputError, match="tick"):
+        fit(table.assign(time=table["time"] // 10), 10_000, max_lag=0.5)
+
+
+def test_held_out_likelihood_is_close_to_the_true_models():
+    weights, rates = np.array([[0.2, 0.4, 0], [0, 0, 0.3], [0, 0, 0.3]]), np.array([0.1, 0.05, 0.1])
+    truth = hawkes_model(weights, rates)
+    past, later = (truth.simulate(50.0, 400, seed=seed) for seed in (0, 1))
+    assert truth.score(later) - 0.01 < tppnri.TPPNRI().fit(past).score(later) < truth.score(later) + 0.002
+
+
+def test_the_training_objective_is_the_likelihood_that_the_op_computes():
+    """Several windows, history before them and ties all enter the closed-form integrals."""
+    table = cascade(np.random.default_rng(0), 0.5 * np.eye(3, k=1), np.full((1, 3), 0.1), 6000)
+    table["time"] = (table["time"] * 10).astype(int)
+    windows = table.iloc[:3][["sequence"]].assign(start=[500, 20_000, 20_030], end=[15_000, 20_010, 60_000])
+    events = tppnri.read_events(table, windows=windows)
+    model = tppnri.TPPNRI().fit(events)
+    assert model.record_.fit.curve[-1]["objective"] == pytest.approx(model.score(events), abs=2e-4)
