@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from tppnri import export, results, storage
+from tppnri.baselines import Ranking, attention
 from tppnri.causes import EventExplanation, explain_all, explain_event
 from tppnri.errors import InputError
 from tppnri.events import Events
@@ -25,7 +26,7 @@ from tppnri.readers import parse_time, read_events
 from tppnri.report.document import write_report
 from tppnri.report.findings import Findings
 from tppnri.settings import find_types, require_positive, require_whole
-from tppnri.training import DEFAULT_VARIANT, train
+from tppnri.training import DEFAULT_METHOD, DEFAULT_VARIANT, train
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -46,6 +47,7 @@ class TPPNRI:
 
     Args:
         variant: "default", or "paper" for the model and the training of the paper.
+        method: "tppnri", or one of the baselines "timewindow", "hawkes", "adm4" and "attention".
         prior: The probability of an edge: one number, a matrix, or a table or file of source, target, probability.
         known: Pairs to pin: `{(source, target): bool}`, or a table or file of source, target, known.
         graph: Fixes the whole graph: "full", or its edges as a list of pairs, a table or a file.
@@ -59,6 +61,7 @@ class TPPNRI:
 
     _: KW_ONLY
     variant: str = DEFAULT_VARIANT
+    method: str = DEFAULT_METHOD
     prior: Any = None
     known: Any = None
     graph: Any = None
@@ -122,8 +125,10 @@ class TPPNRI:
     def types(self) -> pd.DataFrame:
         """Each type's count, base rate and effect on itself, as in types.csv."""
         fit = self.record_.fit
-        columns = {"count": self.record_.counts, "base_rate": fit.base_rate, "self_strength": fit.self_strength}
-        return pd.DataFrame({"type": self.labels_, **columns, "input": fit.inputs})
+        table = pd.DataFrame({"type": self.labels_, "count": self.record_.counts})
+        if isinstance(fit, Ranking):
+            return table.assign(base_rate=np.nan, self_strength=np.nan, input=False)
+        return table.assign(base_rate=fit.base_rate, self_strength=fit.self_strength, input=fit.inputs)
 
     def matrix(self, column: str = "probability") -> pd.DataFrame:
         """A column of `edges()` with sources as rows and targets as columns. Pairs that it lacks are NaN."""
@@ -140,10 +145,14 @@ class TPPNRI:
 
     def score(self, events: EventSource, history: EventSource | None = None) -> float:
         """The log-likelihood per scored event, in nats. `history` holds earlier events of the same sequences."""
+        if isinstance(fit := self.record_.fit, Ranking):
+            return attention.log_likelihood(fit, self._conform(events, history), self.summary_["seed"])
         return log_likelihood(self._process, self._conform(events, history))
 
     def goodness_of_fit(self, events: EventSource, history: EventSource | None = None) -> GoodnessOfFit:
         """`score`, its gain over a model without edges, and a time-rescaling test for each type."""
+        if isinstance(fit := self.record_.fit, Ranking):
+            return attention.goodness_of_fit(fit, self._conform(events, history), self.summary_["seed"])
         return goodness_of_fit(self._process, self._conform(events, history))
 
     def intensity(self, events: EventSource, times: Any) -> pd.DataFrame:
@@ -240,6 +249,8 @@ class TPPNRI:
     @property
     def _process(self) -> FittedProcess:
         record, backend = self.record_, forward_backend(self.backend)
+        if isinstance(record.fit, Ranking):
+            raise InputError(f"The {record.summary['method']} method cannot do this. Fit tppnri, hawkes or adm4.")
         event_rate = record.summary["scored_events"] / record.summary["observed_time"]
         return FittedProcess(record.fit, record.labels, record.tick, event_rate, record.summary["seed"], backend)
 

@@ -9,11 +9,12 @@ import numpy as np
 
 from tppnri.errors import InputError, Notice
 from tppnri.events.wording import show_labels
-from tppnri.inference.options import UNKNOWN, FitOptions
+from tppnri.inference.options import UNKNOWN, FitOptions, forward_backend
 from tppnri.readers import read_known, read_pairs, read_prior
 from tppnri.readers.labels import as_text
 
 PAPER_ONLY = ("hidden_size", "batch_size", "samples")
+NOT_FOR_BASELINES = ("prior", "known", "graph", "inputs", "max_lag", "epochs")
 
 
 def require_whole(name: str, value: Any, least: int = 1) -> None:
@@ -33,6 +34,17 @@ def find_types(names: Any, labels: Sequence[str], role: str) -> list[int]:
     if unknown := [name for name in names if name not in places]:
         raise InputError(f"There is no type {show_labels(unknown)} to {role}. The types are {show_labels(labels, 10)}.")
     return [places[name] for name in names]
+
+
+def check_baseline(parameters: Mapping[str, Any]) -> None:
+    """Refuses what the chosen baseline would ignore."""
+    method = parameters["method"]
+    given = [name for name in NOT_FOR_BASELINES if parameters[name] is not None]
+    given = [name for name in given if name != "inputs" or _as_labels(parameters[name])]
+    given += ["variant"] * (parameters["variant"] != "default")
+    given += ["backend"] * (forward_backend(parameters["backend"]) != parameters["backend"])
+    if ignored := [name for name in given if (method, name) != ("attention", "epochs")]:
+        raise InputError(f"The {method} method cannot use the {ignored[0]} given. Leave it out, or use method tppnri.")
 
 
 def self_contained(parameters: Mapping[str, Any], labels: Sequence[str]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tppnri import archive
+from tppnri.baselines import Ranking
 from tppnri.errors import InputError, Notice
 from tppnri.evidence import Evidence
 from tppnri.inference.result import STATUSES, Fit
@@ -20,7 +21,7 @@ KIND, FORMAT_VERSION = "tppnri model", 1
 class Record:
     """A `Fit`, with what it takes to speak of it in the user's terms."""
 
-    fit: Fit
+    fit: Fit | Ranking
     labels: tuple[str, ...]
     counts: np.ndarray  # [types] events
     tick: float
@@ -31,9 +32,11 @@ class Record:
 
 
 def save(record: Record, path: Path) -> None:
-    fit = {field.name: getattr(record.fit, field.name) for field in fields(Fit)}
+    fit = {field.name: getattr(record.fit, field.name) for field in fields(record.fit)}
     pairs = record.fit.pairs.assign(status=pd.Index(STATUSES).get_indexer(record.fit.pairs["status"]).astype(np.int8))
-    fit |= {"weights": _pack_weights(record.fit.weights), "pairs": {name: pairs[name].to_numpy() for name in pairs}}
+    fit["pairs"] = {name: pairs[name].to_numpy() for name in pairs}
+    if isinstance(record.fit, Fit):
+        fit["weights"] = _pack_weights(record.fit.weights)
     archive.write(path, {**vars(record), "fit": fit}, KIND, FORMAT_VERSION)
 
 
@@ -42,13 +45,10 @@ def load(path: Path) -> Record:
     try:
         fit = content["fit"]
         fit["pairs"]["status"] = pd.Categorical.from_codes(fit["pairs"]["status"], pd.Index(STATUSES))
-        fit |= {
-            "weights": _unpack_weights(fit["weights"]),
-            "pairs": pd.DataFrame(fit["pairs"]),
-            "notices": [Notice(*notice) for notice in fit["notices"]],
-        }
+        fit |= {"pairs": pd.DataFrame(fit["pairs"]), "notices": [Notice(*notice) for notice in fit["notices"]]}
+        result = Fit(**{**fit, "weights": _unpack_weights(fit["weights"])}) if "weights" in fit else Ranking(**fit)
         evidence = Evidence.from_lists(content["evidence"])
-        return Record(**{**content, "fit": Fit(**fit), "labels": tuple(content["labels"]), "evidence": evidence})
+        return Record(**{**content, "fit": result, "labels": tuple(content["labels"]), "evidence": evidence})
     except (KeyError, TypeError) as error:
         raise InputError(f"{path} does not hold the parts of a model ({error}). Fit again.") from error
 

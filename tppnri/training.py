@@ -13,6 +13,7 @@ import torch
 from tqdm.auto import tqdm
 
 from tppnri import archive, devices
+from tppnri.baselines import BASELINES
 from tppnri.errors import InputError
 from tppnri.events import Events
 from tppnri.evidence import gather
@@ -22,14 +23,14 @@ from tppnri.inference.default import fit_default
 from tppnri.inference.options import FitOptions, Progress
 from tppnri.inference.paper import fit_paper
 from tppnri.inference.result import Fit
-from tppnri.settings import self_contained, to_options
+from tppnri.settings import check_baseline, self_contained, to_options
 from tppnri.storage import Record
 
 VARIANTS: dict[str, Callable[[Events, Events, Events, FitOptions, Progress], Fit]] = {
     "default": fit_default,
     "paper": fit_paper,
 }
-DEFAULT_VARIANT = "default"
+DEFAULT_VARIANT, DEFAULT_METHOD = "default", "tppnri"
 
 
 def train(
@@ -39,6 +40,10 @@ def train(
     started = time.perf_counter()
     if parameters["variant"] not in VARIANTS:
         raise InputError(f"There is no variant {parameters['variant']!r}. Choose {' or '.join(VARIANTS)}.")
+    if (method := parameters["method"]) != DEFAULT_METHOD:
+        if method not in BASELINES:
+            raise InputError(f"There is no method {method!r}. Choose {DEFAULT_METHOD}, {', '.join(BASELINES)}.")
+        check_baseline(parameters)
     if events.num_types < 2:
         raise InputError("These events have a single type, and a graph needs at least two. Choose another type column.")
     if not events.observed_time > 0:
@@ -61,7 +66,12 @@ def train(
     devices.verify(backend, device, events.num_types, options.hidden_size)
     with _progress_bar(settings["verbose"]) as progress, devices.advice_on_memory():
         training, held_out, everything = (part.to(device) for part in parts)
-        fit = VARIANTS[settings["variant"]](training, held_out, everything, options, progress)
+        if method in BASELINES:
+            fit, chosen = BASELINES[method](training, held_out, everything, options, progress)
+            described: dict[str, Any] = {"chosen": chosen}
+        else:
+            fit = VARIANTS[settings["variant"]](training, held_out, everything, options, progress)
+            described = {"variant": fit.variant}
 
     summary: dict[str, Any] = {
         "events": events.num_events,
@@ -69,12 +79,13 @@ def train(
         "types": events.num_types,
         "sequences": len(events),
         "observed_time": events.observed_time,
-        "variant": fit.variant,
+        "method": method,
+        **described,
         "backend": backend,
         "threads": torch.get_num_threads(),
         "seed": options.seed,
         "selected_edges": int(fit.pairs["selected"].sum()),
-        "log_likelihood": float(fit.log_likelihood),
+        "log_likelihood": None if fit.log_likelihood is None else float(fit.log_likelihood),
         "validation": {"events": scored[1], "held_out": _how_held_out(events, validation, parts[0])},
         "warnings": [notice._asdict() for notice in (*events.notices, *notices, *fit.notices)],
         "reading": events.reading,
@@ -82,7 +93,9 @@ def train(
         "fit_seconds": time.perf_counter() - started,
     }
     event_rate = summary["scored_events"] / events.observed_time
-    process = FittedProcess(fit, events.labels, events.tick, event_rate, options.seed, "auto")
+    process = None
+    if isinstance(fit, Fit):
+        process = FittedProcess(fit, events.labels, events.tick, event_rate, options.seed, "auto")
     evidence = gather(events, fit.pairs, process, options.max_lag, options.seed)
     return Record(fit, events.labels, events.counts, events.tick, events.reading, settings, summary, evidence)
 

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from tppnri.model import TPPNRI
 
 BACKENDS = (*flags.CPU_BACKENDS, "cuda", "triton")
-MODEL_FLAGS = ("variant", "prior", "known", "graph", "inputs", "epochs", "hidden_size", "batch_size", "samples")
+METHODS = ("tppnri", "timewindow", "hawkes", "adm4", "attention")
+PAPER_FLAGS = ("hidden_size", "batch_size", "samples")
+MODEL_FLAGS = ("variant", "method", "prior", "known", "graph", "inputs", "epochs", *PAPER_FLAGS)
 
 DEMO_EDGES = {
     ("power dip", "fan stop"): 0.5,
@@ -49,6 +51,7 @@ def register(commands: flags.Commands) -> None:
     flags.add_reading_flags(parser)
     add = parser.add_argument_group("the model").add_argument
     add("--variant", metavar="default|paper", help="paper is the model and the training of the TPP-NRI paper")
+    add("--method", choices=METHODS, help="tppnri (the default), or a baseline with its settings chosen on validation")
     add("--prior", type=flags.number_or_path, metavar="P", help="an edge's probability, or a file with one per pair")
     add("--known", type=Path, metavar="FILE", help="a source,target,known table of edges (1) and non-edges (0)")
     add("--graph", metavar="full|FILE", help="fix the whole graph: every edge, or those of a source,target table")
@@ -151,13 +154,19 @@ def fit(options: Namespace) -> None:
         return
     selected = model.edges().query("selected")
     if len(selected):
-        output.print_table(selected.drop(columns="selected"), f"see {options.out / results.EDGES}")
+        shown = selected.drop(columns="selected").dropna(axis="columns", how="all")
+        output.print_table(shown, f"see {options.out / results.EDGES}")
         print()
+    score, held_out = summary["log_likelihood"], summary["validation"]["held_out"]
+    if "variant" in summary:
+        how = f"{summary['variant']} variant, {summary['backend']} backend"
+    else:
+        how = ", ".join([summary["method"], *(f"{name} {value:.3g}" for name, value in summary["chosen"].items())])
     output.print_facts(
         {
             "edges": f"{len(selected):,} selected of {events.num_types * (events.num_types - 1):,} pairs",
-            "validation": f"{summary['log_likelihood']:.4f} nats per event, on {summary['validation']['held_out']}",
-            "fit": f"{summary['fit_seconds']:.1f} s, {summary['variant']} variant, {summary['backend']} backend",
+            "validation": held_out if score is None else f"{score:.4f} nats per event, on {held_out}",
+            "fit": f"{summary['fit_seconds']:.1f} s, {how}",
             "results": f"{options.out}; open {options.out / results.REPORT} in a browser",
         }
     )

@@ -69,7 +69,7 @@ def _from_model(options: Namespace) -> None:
     reading = model.record_.reading
     history = options.history and flags.read(options.history, options, reading)
     output.warn(history.notices if history else ())
-    if model.record_.fit.inputs.any():
+    if model.types()["input"].any():
         output.note("The model does not say when its inputs occur, so they stay silent in the simulated time.")
     events = model.simulate(
         flags.length_of_time(options.duration, "--duration", reading),

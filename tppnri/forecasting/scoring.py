@@ -37,7 +37,7 @@ class Comparison(NamedTuple):
     all_waits: np.ndarray  # of the types laid end to end, so that no type loses its unfinished last wait
 
 
-class _Terms(NamedTuple):
+class Terms(NamedTuple):
     """Per scored event, with the sequences laid end to end."""
 
     types: np.ndarray
@@ -47,7 +47,7 @@ class _Terms(NamedTuple):
 
 
 def log_likelihood(process: FittedProcess, events: Events) -> float:
-    count = _count_scored(process, events)
+    count = count_scored(events, process.fit.inputs)
     total = sum(
         float(ops.log_likelihood(process.steps(group), *process.arguments(group.sequence_labels)).double().sum())
         for group in process.groups(events)
@@ -56,10 +56,15 @@ def log_likelihood(process: FittedProcess, events: Events) -> float:
 
 
 def compare(process: FittedProcess, events: Events) -> Comparison:
-    terms, size = _terms(process, events), events.num_types
+    without_edges = process.without_edges(~np.eye(events.num_types, dtype=bool))
+    return compare_terms(_terms(process, events), _terms(without_edges, events), events.observed_time)
+
+
+def compare_terms(terms: Terms, without_edges: Terms, observed_time: float) -> Comparison:
+    size = len(terms.expected)
     counts = np.bincount(terms.types, minlength=size)
     by_type = np.bincount(terms.types, terms.log_intensity, size) - terms.expected
-    no_edges = _refitted(_terms(process.without_edges(~np.eye(size, dtype=bool)), events), events.observed_time)
+    no_edges = _refitted(without_edges, observed_time)
 
     # Rescaled by the true model, each type is a Poisson process of rate one. Joining the sequences keeps it so,
     # whereas dropping each one's unfinished last wait would favour short waits.
@@ -70,13 +75,17 @@ def compare(process: FittedProcess, events: Events) -> Comparison:
 
 
 def goodness_of_fit(process: FittedProcess, events: Events) -> GoodnessOfFit:
-    count = _count_scored(process, events)
-    by_type, no_edges, expected, waits, all_waits = compare(process, events)
-    counts = np.array([len(sample) for sample in waits])
+    count_scored(events, process.fit.inputs)
+    return summarise(compare(process, events), process.labels, process.fit.inputs)
+
+
+def summarise(comparison: Comparison, labels: tuple[str, ...], inputs: np.ndarray) -> GoodnessOfFit:
+    by_type, no_edges, expected, waits, all_waits = comparison
+    counts, count = np.array([len(sample) for sample in waits]), len(all_waits)
     ks_statistic, p_value = np.transpose([_test_exponential(sample) for sample in waits])
     table = pd.DataFrame(
         {
-            "type": process.labels,
+            "type": labels,
             "events": counts,
             "expected": expected,
             "gain": (by_type - no_edges) / np.where(counts, counts, np.nan),
@@ -86,18 +95,16 @@ def goodness_of_fit(process: FittedProcess, events: Events) -> GoodnessOfFit:
     )
     model, baseline = float(by_type.sum() / count), float(no_edges.sum() / count)
     overall = _test_exponential(all_waits)
-    return GoodnessOfFit(
-        model, baseline, model - baseline, count, *overall, table[~process.fit.inputs].reset_index(drop=True)
-    )
+    return GoodnessOfFit(model, baseline, model - baseline, count, *overall, table[~inputs].reset_index(drop=True))
 
 
-def _count_scored(process: FittedProcess, events: Events) -> int:
-    if not (count := int(events.scored_counts[~process.fit.inputs].sum())):
+def count_scored(events: Events, inputs: np.ndarray) -> int:
+    if not (count := int(events.scored_counts[~inputs].sum())):
         raise InputError("None of these events is scored: all are history or inputs. Check their windows.")
     return count
 
 
-def _terms(process: FittedProcess, events: Events) -> _Terms:
+def _terms(process: FittedProcess, events: Events) -> Terms:
     parts, expected = [], np.zeros(events.num_types)
     for group in process.groups(events):
         steps, arguments = process.steps(group), process.arguments(group.sequence_labels)
@@ -111,10 +118,10 @@ def _terms(process: FittedProcess, events: Events) -> _Terms:
         )
         expected = expected + totals.sum(0)
     types, log_intensity, rescaled_time = map(np.concatenate, zip(*parts, strict=True))
-    return _Terms(types, log_intensity, rescaled_time, expected)
+    return Terms(types, log_intensity, rescaled_time, expected)
 
 
-def _refitted(terms: _Terms, observed_time: float) -> np.ndarray:
+def _refitted(terms: Terms, observed_time: float) -> np.ndarray:
     """Per type, the log-likelihood of `a * intensity + b`, with the best a, b >= 0 for these very events.
 
     Deleting edges alone would leave every rate too low, and flatter the edges. The best fit expects as many events

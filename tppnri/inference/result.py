@@ -38,6 +38,7 @@ class Fit:
     log_likelihood: float  # per scored validation event, before those events were trained on
     curve: Sequence[dict[str, float]] = ()  # rows of "step", "objective" and, where measured, "validation"
     notices: Sequence[Notice] = ()
+    has_posterior: bool = True  # a baseline has none, and leaves the probabilities empty
 
     sequence_labels: Sequence[str] = ()
     sequence_log_base: Tensor | None = None  # [len(sequence_labels), types]
@@ -46,7 +47,8 @@ class Fit:
         tensors = [*self.weights, self.message_weight, self.update_gate, self.log_base, self.sequence_log_base]
         # A sum is finite only if all its terms are, and takes no copy of gigabytes of weights.
         finite = all(tensor is None or tensor.sum().isfinite() for tensor in tensors)
-        if not (finite and np.isfinite(self.log_likelihood) and self.pairs["probability"].notna().all()):
+        judged = self.pairs["probability" if self.has_posterior else "strength"].notna().all()
+        if not (finite and np.isfinite(self.log_likelihood) and judged):
             raise FitError("Training diverged, so there is no result. Try another seed.")
 
     @property

@@ -103,6 +103,7 @@ def _edges(findings: Findings) -> Section:
         "strength_low": Column("from", (), figures.strength, "The lower end of the strength's 95% interval"),
         "strength_high": Column("to", (), figures.strength, "The upper end of the strength's 95% interval"),
         "delay": Column("Delay", (), findings.show_duration, "The mean lag of the effect"),
+        "score": Column("Score", (), number, "What this method ranks pairs by", True),
     }
     columns = [
         Column("Rank", range(1, len(rows) + 1), "{:,}".format, "The most credible edge comes first"),
@@ -122,7 +123,9 @@ def _edges(findings: Findings) -> Section:
             " is the mean lag of that effect",
             "" if findings.in_seconds else ", in the unit of your time column",
             "; a faint, long tail can put it far beyond the peak. Click a heading to sort.",
-        ),
+        )
+        if findings.has("strength")
+        else None,
         shell.table(columns, rows_per_page=int(np.clip(selected + 3, 10, 20)), name="edge-table"),
         note(f"These are the {len(rows):,} most credible of the {len(edges):,} pairs in edges.csv.")
         if len(rows) < len(edges)

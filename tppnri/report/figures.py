@@ -58,14 +58,14 @@ def strength(value: float) -> str:
 
 
 def heatmap(findings: Findings) -> Heatmap:
-    """Probabilities, or strengths where there are none. Of too many types, those with the most selected edges."""
+    """Probabilities, or else scores or strengths. Of too many types, those with the most selected edges."""
     edges, labels = findings.edges, pd.Index(findings.labels)
     if len(labels) > MATRIX_TYPES:
         degree = pd.concat([findings.selected["source"], findings.selected["target"]]).value_counts()
         order = np.lexsort((-findings.types["count"], -degree.reindex(labels, fill_value=0)))
         labels = labels[np.sort(order[:MATRIX_TYPES])]
         edges = edges[edges["source"].isin(labels) & edges["target"].isin(labels)]
-    name = "probability" if findings.has("probability") else "strength"
+    name = next((name for name in ("probability", "score") if findings.has(name)), "strength")
     sizes = np.where(edges["status"] == "too_few_events", np.nan, edges[name].abs())
     values = np.full((len(labels), len(labels)), np.nan)
     source, target = (pd.Categorical(edges[end], labels).codes for end in ("source", "target"))
