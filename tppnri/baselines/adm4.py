@@ -36,7 +36,7 @@ def fit_adm4(
     @cache
     def score(setting: Setting) -> float:
         progress(1 - 0.9 ** score.cache_info().currsize, f"trying setting {score.cache_info().currsize + 1}")
-        return solve(train, setting).score(validation, options)
+        return solve(train, setting).score(validation, options.seed, options.backend)
 
     share, (delay, *bounds) = LASSO_SHARES[0], timescale_range(everything)
     delay = climb(lambda delay: score(Setting(delay, PENALTY_AT_START, share)), delay, *bounds)

@@ -11,7 +11,6 @@ from tppnri.errors import InputError
 from tppnri.events import Events
 from tppnri.forecasting.process import FittedProcess
 from tppnri.forecasting.scoring import log_likelihood
-from tppnri.inference.options import FitOptions
 from tppnri.inference.result import Fit
 
 # Both solvers hold every type's trace at every event.
@@ -49,10 +48,10 @@ class ExponentialHawkes(NamedTuple):
             has_posterior=False,
         )
 
-    def score(self, events: Events, options: FitOptions) -> float:
+    def score(self, events: Events, seed: int = 0, backend: str = "auto") -> float:
         """The log-likelihood per scored event, exactly as for any other model."""
         rate = events.num_scored / events.observed_time
-        process = FittedProcess(self.to_fit(events), events.labels, events.tick, rate, options.seed, options.backend)
+        process = FittedProcess(self.to_fit(events), events.labels, events.tick, rate, seed, backend)
         return log_likelihood(process, events)
 
 

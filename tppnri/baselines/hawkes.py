@@ -26,7 +26,7 @@ def fit_hawkes(
     @cache
     def score(delay: float) -> float:
         progress(1 - 0.8 ** score.cache_info().currsize, f"trying a decay of {1 / delay:.3g}")
-        return solve(train, delay, options).score(validation, options)
+        return solve(train, delay, options).score(validation, options.seed, options.backend)
 
     delay = climb(score, *timescale_range(everything))
     return solve(everything, delay, options).to_fit(everything, score(delay)), {"decay": 1 / delay}
