@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Without an NVIDIA GPU, torch is held at the release in constraints-cpu.txt, which says how to get its small build.
 CONSTRAINTS := $(shell nvidia-smi --list-gpus >/dev/null 2>&1 || echo --constraint constraints-cpu.txt)
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint bench wheel release-check
 
 install: .venv/.installed
 
@@ -21,6 +21,12 @@ lint: .venv/.installed-dev
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m pytest benchmarks --benchmark-columns=min,median,rounds
+
+wheel:
+	$(PYTHON) release/distributions.py
+
+release-check: .venv/.installed-dev
+	TPPNRI_ALL_TARGETS=1 $(BIN)/python -m pytest tests/cuda $(wildcard tests/kernels/test_*.py) tests/kernels/check_targets.py release
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("tppnri needs Python 3.11 or newer: make PYTHON=python3.11")'

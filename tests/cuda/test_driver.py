@@ -184,6 +184,20 @@ def test_an_old_card_is_named(shim):
     assert ops.resolve_backend("cuda") == "cuda"
 
 
+@pytest.mark.parametrize(
+    ("torch_cuda", "cards", "reason"),
+    [(None, 0, "has no CUDA"), ("12.8", 0, "finds no GPU"), ("12.8", 1, "NVIDIA driver"), ("12.8", 2, None)],
+)
+def test_it_needs_torchs_cuda_and_one_usable_card(built_shim, monkeypatch, torch_cuda, cards, reason):
+    """Only the shim's second card answers."""
+    diagnose = cuda._diagnose.__wrapped__
+    built_shim.install(monkeypatch)
+    monkeypatch.setattr(torch.version, "cuda", torch_cuda)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: cards > 0)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: cards)
+    assert reason in diagnose() if reason else diagnose() is None
+
+
 def test_a_missing_extension_is_named_with_its_cure(monkeypatch):
     monkeypatch.setitem(sys.modules, "tppnri._cuda", None)
     for name in ("_extension", "_diagnose"):
