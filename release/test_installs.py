@@ -60,13 +60,13 @@ class Environment:
         return next(entry["detail"] for entry in self.check()["backends"] if entry["backend"] == backend)
 
     def demo(self):
-        """The backend that ran it."""
+        """Its summary."""
         results = self.folder / "results"
         shutil.rmtree(results, ignore_errors=True)
         self.run("tppnri", "demo", "--out", results)
         assert (results / "report.html").stat().st_size
         assert ",true," in (results / "edges.csv").read_text()
-        return json.loads((results / "summary.json").read_text())["backend"]
+        return json.loads((results / "summary.json").read_text())
 
 
 @contextmanager
@@ -95,7 +95,7 @@ def environment(python, first_python):
 def test_the_wheel_needs_no_compiler(environment, wheel, python):
     environment.install(wheel, *TORCH[python], PATH=str(environment.programs))
     assert environment.check()["auto"] == "cpu"
-    assert environment.demo() != "reference"
+    assert environment.demo()["backend"] == "cpu"
     environment.run("python", "-c", EXTENSIONS_RAISE)
 
 
@@ -104,7 +104,7 @@ def test_a_git_url_builds_for_one_target(first_python):
     path = f"{os.environ['PATH']}:{toolchain()}"
     first_python.install(f"git+{ROOT.as_uri()}", *TORCH[PYTHONS[0]], PATH=path)
     assert len(binaries.machine_code_targets(first_python.libraries()["_cuda"])) == 1
-    assert first_python.demo() != "reference"
+    assert first_python.demo()["backend"] == "cpu"
     first_python.run("python", "-c", EXTENSIONS_RAISE)
 
 
@@ -114,8 +114,10 @@ def test_without_nvcc_the_cpu_kernel_is_there_and_check_says_what_is_not(first_p
     assert "nvcc" in first_python.why_missing("cuda")
 
 
-def test_without_any_compiler_it_runs_on_the_reference_and_check_says_why(first_python, sdist):
+def test_without_any_compiler_it_runs_on_the_reference_and_says_that_it_is_slower(first_python, sdist):
     first_python.install(sdist, *TORCH[PYTHONS[0]], PATH=str(first_python.programs))
     assert not first_python.libraries()
     assert "C++ compiler" in first_python.why_missing("cpu")
-    assert first_python.demo() == "reference"
+    summary = first_python.demo()
+    assert summary["backend"] == "reference"
+    assert any("much slower" in warning["message"] for warning in summary["warnings"])

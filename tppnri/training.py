@@ -14,7 +14,7 @@ from tqdm.auto import tqdm
 
 from tppnri import archive, devices
 from tppnri.baselines import BASELINES
-from tppnri.errors import InputError
+from tppnri.errors import InputError, Notice
 from tppnri.events import Events
 from tppnri.evidence import gather
 from tppnri.forecasting.process import FittedProcess
@@ -23,6 +23,7 @@ from tppnri.inference.default import fit_default
 from tppnri.inference.options import FitOptions, Progress
 from tppnri.inference.paper import fit_paper
 from tppnri.inference.result import Fit
+from tppnri.ops import cpu
 from tppnri.settings import check_baseline, self_contained, to_options
 from tppnri.storage import Record
 
@@ -53,6 +54,8 @@ def train(
     device, backend = devices.choose(
         settings["variant"], options.backend, torch.device(events.device), options.hidden_size
     )
+    if options.backend == "auto" and backend == "reference" and (reason := cpu.why_unavailable()):
+        notices = [*notices, Notice("no_kernel", f"tppnri is much slower without its CPU kernel: {reason}.")]
 
     parts = _split(events, validation, options.seed)
     scored = [int(part.scored_counts[~options.inputs].sum()) for part in parts]

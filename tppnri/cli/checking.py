@@ -26,7 +26,7 @@ def check(options: Namespace) -> int:
         difference = "" if result.error is None else f"largest relative difference {result.error:.1e}"
         name = f"{result.backend} ({result.instruction_set})" if result.instruction_set else result.backend
         lines[name] = ": ".join(filter(None, [verdict, difference, result.detail]))
-    lines["auto, on the CPU"] = report["auto"]
+    lines["auto, on the CPU"] = report["auto"] + (", which is much slower" if report["auto"] == "reference" else "")
     if torch.cuda.is_available():
         lines["auto, on the GPU"] = report["auto_on_gpu"] = ops.resolve_backend("auto", "cuda")
     if not options.json:
