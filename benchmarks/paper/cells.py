@@ -4,7 +4,6 @@ import json
 import resource
 import time
 from collections.abc import Iterator
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,19 +13,24 @@ import torch
 from benchmarks.paper import data, measures
 from tppnri import TPPNRI, Events
 from tppnri.atomic import replacing_file
+from tppnri.baselines import adm4
+from tppnri.baselines.ranking import two_group_cut
 
 METHODS: dict[str, dict[str, Any]] = {
-    "default": {},
     "timewindow": {"method": "timewindow"},
     "hawkes": {"method": "hawkes"},
     "adm4": {"method": "adm4"},
+    "adm4-best": {},  # one fit, at the setting that is best on the exponential benchmark
     "attention": {"method": "attention"},
-    "sparse": {"variant": "paper", "prior": 0.2},
     "uniform": {"variant": "paper", "prior": 0.5},
+    "sparse": {"variant": "paper", "prior": 0.2},
     "full": {"variant": "paper", "graph": "full"},
     "true": {"variant": "paper"},
+    "default": {},
 }
 KERNELS, PROTOCOLS = ("exp", "power", "mix"), ("paper", "sound")
+TABLE3_METHODS = ("hawkes", "adm4", "attention", "uniform", "sparse", "full", "default")
+TABLE4_METHODS = ("adm4", "adm4-best", "sparse", "default")
 TEST_SHARE = 0.2
 
 
@@ -58,11 +62,17 @@ class Cell(NamedTuple):
 def all_cells(size: Size) -> Iterator[Cell]:
     for draw in range(size.draws):
         yield from (Cell("table2", kernel, str(draw), method) for kernel in KERNELS for method in METHODS)
-    scoring = [method for method in METHODS if method not in ("timewindow", "true")]
     for name in data.FILES:
-        yield from (Cell("table3", name, protocol, method) for protocol in PROTOCOLS for method in scoring)
+        yield from (Cell("table3", name, protocol, method) for protocol in PROTOCOLS for method in TABLE3_METHODS)
     for types in size.types[1:]:
-        yield from (Cell("table4", str(types), "0", method) for method in ("default", "adm4", "sparse"))
+        yield from (Cell("table4", str(types), "0", method) for method in TABLE4_METHODS)
+
+
+Results = dict[Cell, dict[str, Any]]
+
+
+def load_results(size: Size, out: Path) -> Results:
+    return {cell: json.loads(cell.path(out).read_text()) for cell in all_cells(size) if cell.path(out).exists()}
 
 
 def load_events(cell: Cell, size: Size, folder: Path | None) -> tuple[Events, Events, np.ndarray | None]:
@@ -79,6 +89,34 @@ def load_events(cell: Cell, size: Size, folder: Path | None) -> tuple[Events, Ev
 def run(cell: Cell, size: Size, folder: Path | None, out: Path) -> dict[str, Any]:
     """Call it in a process of its own, whose peak memory is then the cell's."""
     seen, test, truth = load_events(cell, size, folder)
+    started = time.process_time()
+    result = (_adm4_at_its_best if cell.method == "adm4-best" else _fit)(cell, size, seen, test, truth)
+    result |= {"events": seen.num_events + test.num_events, "threads": torch.get_num_threads()}
+    result["cell_seconds"] = time.process_time() - started
+    with replacing_file(cell.path(out)) as draft:
+        draft.write_text(json.dumps(result))
+    return result
+
+
+def _cost(started: float) -> dict[str, float]:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return {"cpu_seconds": time.process_time() - started, "peak_megabytes": peak / 1024}
+
+
+def _graph(relation: np.ndarray, selected: np.ndarray, truth: np.ndarray | None) -> dict[str, Any]:
+    quality = {} if truth is None else measures.link_prediction(relation, selected, truth)
+    return {"relation": relation.tolist(), "selected": selected.astype(int).tolist(), **quality}
+
+
+def _adm4_at_its_best(cell: Cell, size: Size, seen: Events, test: Events, truth: np.ndarray | None) -> dict[str, Any]:
+    started = time.process_time()
+    model = adm4.solve(seen, measures.adm4_at_its_best(seen), joined=cell.table == "table4")
+    result = _cost(started) | {"log_likelihood": model.score(test, seed=0)}
+    selected = model.strength > two_group_cut(measures.between_types(model.strength))
+    return result | _graph(model.strength, selected, truth)
+
+
+def _fit(cell: Cell, size: Size, seen: Events, test: Events, truth: np.ndarray | None) -> dict[str, Any]:
     parameters = dict(METHODS[cell.method])
     if cell.method == "true":
         parameters["graph"] = [(source, target) for source, target in np.argwhere(truth) if source != target]
@@ -86,23 +124,12 @@ def run(cell: Cell, size: Size, folder: Path | None, out: Path) -> dict[str, Any
         parameters["epochs"] = size.epochs
     started = time.process_time()
     model = TPPNRI(**parameters).fit(seen)
-    result = {
-        "cpu_seconds": time.process_time() - started,
-        "peak_megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
-        "threads": torch.get_num_threads(),
-        "version": version("tppnri"),
-        "events": seen.num_events + test.num_events,
-        "chosen": model.summary_.get("chosen"),
-    }
+    result = _cost(started) | {"chosen": model.summary_.get("chosen"), "labels": model.labels_}
     if cell.method != "timewindow":
         result["log_likelihood"] = model.score(test)
     if cell.method in ("sparse", "uniform") and cell.table != "table4":
         result["mean_graph_log_likelihood"] = result["log_likelihood"]
         result["log_likelihood"] = measures.over_posterior_graphs(model, test, size.posterior_graphs)
     if "graph" not in parameters:
-        relation, selected = measures.relation_matrix(model), model.matrix("selected").eq(True).to_numpy()
-        result |= {} if truth is None else measures.link_prediction(relation, selected, truth)
-        result |= {"labels": model.labels_, "relation": relation.tolist(), "selected": selected.astype(int).tolist()}
-    with replacing_file(cell.path(out)) as draft:
-        draft.write_text(json.dumps(result))
+        result |= _graph(measures.relation_matrix(model), model.matrix("selected").eq(True).to_numpy(), truth)
     return result

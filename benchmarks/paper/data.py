@@ -73,7 +73,8 @@ def _price_moves(path: Path) -> tuple[pd.DataFrame, np.ndarray, int]:
     sequence = pd.factorize(prices["Date"].str[:7], sort=True)[0]
     day = prices["Date"].groupby(sequence).transform(lambda dates: pd.factorize(dates, sort=True)[0]).astype(int)
     table = pd.DataFrame({"sequence": sequence, "time": day, "type": prices["Name"]})
-    moved = prices.groupby("Name")["Close"].pct_change().abs() > 0.01
+    before = prices.groupby("Name")["Close"].shift()
+    moved = (prices["Close"] - before).abs() / before > 0.01
     return table[moved], day.groupby(sequence).max().to_numpy() + 1, TRADING_DAYS_PER_MONTH
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.special import exprel
 
 from tppnri.baselines.exponential import PSEUDO_EVENTS, ExponentialHawkes, require_room
 from tppnri.baselines.search import climb, timescale_range
@@ -67,12 +68,18 @@ def solve(events: Events, setting: Setting, joined: bool = True) -> ExponentialH
             return 1.0
 
     size, (trains, ends) = events.num_types, _trains(events, joined)
+    # The op counts lags from the end of a clock's tick, so its traces exceed those of tick by this factor on average.
+    # An empty realisation puts the base rates at the same disadvantage, or they would take over the edges' events.
+    boost = float(exprel(events.tick / setting.delay))
+    if boost > 1:
+        trains, ends = [*trains, [np.zeros(0)] * size], np.append(ends, (boost - 1) * events.observed_time)
     limits = {"max_iter": ITERATIONS, "em_max_iter": EM_STEPS, "n_threads": torch.get_num_threads()}
     learner = Learner(**tick_parameters(events, setting), **limits)
     rates = (events.scored_counts + PSEUDO_EVENTS) / events.observed_time
     learner.fit(trains, ends, baseline_start=rates / 2, adjacency_start=np.full((size, size), 0.5 / size))
     strength = learner.adjacency.T.clip(min=0) * (events.scored_counts > 0)[:, None]
-    return ExponentialHawkes(strength, learner.baseline + PSEUDO_EVENTS / events.observed_time, setting.delay)
+    base_rate = boost * learner.baseline + PSEUDO_EVENTS / events.observed_time
+    return ExponentialHawkes(strength, base_rate, setting.delay)
 
 
 def _trains(events: Events, joined: bool) -> tuple[list[list[np.ndarray]], np.ndarray]:
