@@ -29,7 +29,7 @@ _FAINT, _SILENT = TINY - torch.diff(_ABOVE, prepend=_ABOVE[:, :1]), 1 - _ABOVE[:
 _LEAK_WEIGHTS = (
     (0.0, *(math.exp(-11 + SPACING * step) for step in range(26))),
     (0.0, 0.03, 0.06, 0.12, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0),
-    (0.0, 0.03, 0.06, 0.12),
+    (0.0, 0.04, 0.08, 0.16),
 )
 _COUPLING, _ECHO = 0, 2
 LEAK_COST = 3.0
