@@ -19,7 +19,8 @@ ITERATIONS, EM_STEPS = 15, 5
 LASSO_SHARES = (0.1, 0.5, 0.9)
 PENALTY_AT_START, LEAST_PENALTY, MOST_PENALTY = 0.3, 1e-4, 30.0
 RHO_PER_PENALTY = 30
-MOST_SEPARATE_VALUES = 6e7  # tick keeps a matrix for each realisation
+# tick keeps a matrix for each realisation. Past this many values in all, the windows are joined into one.
+MOST_VALUES, MOST_VALUES_IN_SEARCH = 6e7, 3e6
 
 
 class Setting(NamedTuple):
@@ -31,13 +32,14 @@ class Setting(NamedTuple):
 def fit_adm4(
     train: Events, validation: Events, everything: Events, options: FitOptions, progress: Progress
 ) -> tuple[Fit, dict[str, float]]:
-    """Searches the decay, the penalty and the lasso's share in turn, on joined sequences, which is faster."""
+    """Joined windows are much faster, but each inherits events from the one before. So they are a last resort."""
     require_room(everything)
+    values = len(everything.windows.starts) * max(everything.num_types, 20) ** 2
 
     @cache
     def score(setting: Setting) -> float:
         progress(1 - 0.9 ** score.cache_info().currsize, f"trying setting {score.cache_info().currsize + 1}")
-        return solve(train, setting).score(validation, options.seed, options.backend)
+        return solve(train, setting, values > MOST_VALUES_IN_SEARCH).score(validation, options.seed, options.backend)
 
     share, (delay, *bounds) = LASSO_SHARES[0], timescale_range(everything)
     delay = climb(lambda delay: score(Setting(delay, PENALTY_AT_START, share)), delay, *bounds)
@@ -45,8 +47,8 @@ def fit_adm4(
     if not 1 / 2 < penalty / PENALTY_AT_START < 2:  # the best decay depends on it
         delay = climb(lambda delay: score(Setting(delay, penalty, share)), delay, *bounds)
     best = max((Setting(delay, penalty, share) for share in LASSO_SHARES), key=score)
-    joined = len(everything.windows.starts) * max(everything.num_types, 20) ** 2 > MOST_SEPARATE_VALUES
-    return solve(everything, best, joined).to_fit(everything, score(best)), tick_parameters(everything, best)
+    model = solve(everything, best, values > MOST_VALUES)
+    return model.to_fit(everything, score(best)), tick_parameters(everything, best)
 
 
 def tick_parameters(events: Events, setting: Setting) -> dict[str, float]:
