@@ -72,12 +72,26 @@ def test_sharing_a_device_is_not_an_edge():
     assert seen > unseen > seen - 1
 
 
+def test_sharing_a_make_is_not_an_edge_when_sequences_are_brief():
+    rng, weights = np.random.default_rng(0), 0.2 * np.eye(10)
+    weights[0, 1] = 0.3
+    rates = rng.lognormal(-3.3, 1.2, (3, 10))[np.arange(1500) % 3]
+    assert selected(fit(cascade(rng, weights, rates, 10), 10)) == {(0, 1)}
+
+
 def test_a_shared_rhythm_is_not_an_edge():
     rng = np.random.default_rng(0)
     table = cascade(rng, np.zeros((10, 10)), np.full((1, 10), 0.2), 8000)
     model = fit(table[rng.random(len(table)) < 0.5 + 0.45 * np.sin(table["time"] / 16)], 8000)
     assert not selected(model)
     assert "shared_activity" in [warning["code"] for warning in model.summary_["warnings"]]
+
+
+def test_events_logged_in_batches_are_not_more_evidence():
+    rng = np.random.default_rng(0)
+    table = cascade(rng, np.zeros((8, 8)), np.full((1, 8), 0.05), 5000)
+    table = table.assign(time=(table["time"] * 20).astype(int)).iloc[np.arange(len(table)).repeat(6)]
+    assert not selected(fit(table, 100_000))
 
 
 def test_small_data_gives_uncertain_edges_rather_than_wrong_ones():

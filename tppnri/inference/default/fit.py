@@ -121,7 +121,7 @@ def _result(posterior: Posterior, position: _Position, events: Events) -> Fit:
     log_odds[too_few] = min(math.log(edges / pairs), -0.1)
     measures.update(probability=expit(log_odds), delay=measures["delay"] * time_unit)
     return Fit(
-        **_model(posterior, events),
+        **_model(posterior.for_new_sequences(), events),
         inputs=options.inputs,
         pairs=pair_table(measures, log_odds > 0, log_odds, options.known, too_few),
         base_rate=np.where(options.inputs, np.nan, posterior.intensity.shared.numpy() / time_unit),

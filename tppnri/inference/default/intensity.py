@@ -8,9 +8,12 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from tppnri.inference.default.makes import find_makes
 from tppnri.inference.default.observations import Observations, Rows
 from tppnri.ops.traces import ProbeWeights
 
+# Events per type and sequence. With fewer, a sequence's own base rate cannot be told from a burst.
+LEAST_EVENTS_PER_CELL = 2
 LEAST_SHRINKAGE = 0.4
 # Of the time. A base rate that is nearly always held down could grow without limit, and flood other data.
 LEAST_UNINHIBITED = 0.1
@@ -28,13 +31,14 @@ class Intensity:
     shrinkage: float  # the shape of that prior; infinite where sequences have no rates of their own
     credited: Tensor  # [types, sequences or 1]: the events that the base rate accounts for
     added: Tensor  # [events]
+    by_make: Tensor | None = None  # [types, sequences]: a factor on the shared rate
     lowered: Tensor | None = None  # [events]
     samples: Rows | None = None
     lowered_at_samples: Tensor | None = None
 
     @classmethod
     def constant(cls, data: Observations, own_rates: bool = True) -> Self:
-        own_rates &= data.has_long_sequences
+        own_rates &= data.events_per_cell >= LEAST_EVENTS_PER_CELL
         nothing = torch.zeros_like(data.events.sums.probes.time)
         counts = data.events.total(nothing + 1, len(data.durations) if own_rates else 1)
         shared = (data.counts + BASE_EVENTS) / data.durations.sum()
@@ -50,13 +54,20 @@ class Intensity:
 
     @cached_property
     def _exposure(self) -> Tensor:
-        """[types, sequences]: the integral of exp(-lowered)."""
-        durations = self.data.durations if self.sequences > 1 else self.data.durations.sum(0, keepdim=True)
+        """[types, sequences]: the integral of the factors on the base rate."""
+        durations = self.data.durations * (1 if self.by_make is None else self.by_make)
+        durations = durations if self.sequences > 1 else durations.sum(-1, keepdim=True)
         if self.samples is None or self.samples.duration is None or self.lowered_at_samples is None:
             return durations.expand_as(self.credited)
-        whole = self.samples.total(self.samples.duration, self.sequences)
-        left = self.samples.total(self.samples.duration * torch.exp(-self.lowered_at_samples), self.sequences)
+        weight = self._times_make(self.samples.duration, self.samples)
+        whole = self.samples.total(weight, self.sequences)
+        left = self.samples.total(weight * torch.exp(-self.lowered_at_samples), self.sequences)
         return durations * torch.where(whole > 0, left / whole, 1).clamp_min(LEAST_UNINHIBITED)
+
+    def _times_make(self, values: Tensor, rows: Rows) -> Tensor:
+        if self.by_make is None:
+            return values
+        return values * self.by_make.reshape(-1).index_select(0, rows.cells(self.by_make.shape[1]))
 
     @cached_property
     def _scale(self) -> Tensor:
@@ -64,7 +75,7 @@ class Intensity:
 
     @cached_property
     def base_rates(self) -> Tensor:
-        """[types, sequences]: posterior means."""
+        """[types, sequences]: posterior means, but for `by_make`."""
         return self.shared[:, None] if self.sequences == 1 else self._scale * (self.shrinkage + self.credited)
 
     @cached_property
@@ -73,6 +84,7 @@ class Intensity:
         own = self.sequences > 1
         rates = self._scale * torch.digamma(self.shrinkage + self.credited).exp() if own else self.shared
         base = rates.reshape(-1).index_select(0, self.data.events.cells(self.sequences))
+        base = self._times_make(base, self.data.events)
         return base if self.lowered is None else base.mul_(torch.exp(-self.lowered))
 
     @cached_property
@@ -88,7 +100,7 @@ class Intensity:
         """The base term's integral over the time that each sample stands for."""
         assert self.samples is not None and self.samples.duration is not None and self.lowered_at_samples is not None
         rates = self.base_rates.reshape(-1).index_select(0, self.samples.cells(self.sequences))
-        return rates * self.samples.duration * torch.exp(-self.lowered_at_samples)
+        return self._times_make(rates, self.samples) * self.samples.duration * torch.exp(-self.lowered_at_samples)
 
     @cached_property
     def bound(self) -> Tensor:
@@ -141,6 +153,11 @@ class Intensity:
         shrinkages = self.shrinkage, 2 * self.shrinkage, max(self.shrinkage / 1.5, LEAST_SHRINKAGE)
         tried = [x.with_better_base() for x in (pooled, *(replace(self, shrinkage=k) for k in shrinkages))]
         return max(tried, key=lambda x: float(x.bound.sum()) - OWN_RATES_COST * (x.sequences > 1))
+
+    def with_better_makes(self) -> Self:
+        data = self.data
+        by_make = find_makes(data.events.total(self.base_share, len(data.durations)), data.durations)
+        return self if by_make is self.by_make else replace(self, by_make=by_make).with_better_base()
 
     def weights_of_excitation(self) -> ProbeWeights:
         inverse = (1 / self.at_events).float()

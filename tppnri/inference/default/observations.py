@@ -10,8 +10,6 @@ from tppnri.inference.default.timescales import Timescales
 from tppnri.inference.options import FitOptions, forward_backend
 from tppnri.ops.traces import NO_SOURCE, Probes, Sources, TraceSums
 
-# With fewer events per type and sequence, a sequence's own base rate cannot be told from a burst.
-LEAST_EVENTS_PER_CELL = 2
 # Inhibition has no closed-form integral, so a target that may be inhibited is also read between its events.
 SAMPLES_PER_EVENT, LEAST_SAMPLES, MOST_SAMPLES = 6, 3000, 4_000_000
 
@@ -53,9 +51,10 @@ class Observations:
         self.exposure = self._exposure(applied) / timescales.rate  # [candidate, TIMESCALES]: integrals of the traces
 
     @property
-    def has_long_sequences(self) -> bool:
+    def events_per_cell(self) -> float:
+        """0 for a single sequence, which has no others to differ from."""
         sequences = len(self.durations)
-        return sequences > 1 and bool(self.counts.sum() >= LEAST_EVENTS_PER_CELL * sequences * self.num_types)
+        return float(self.counts.sum()) / (sequences * self.num_types) if sequences > 1 else 0.0
 
     def _locate(self, step: np.ndarray, earlier: np.ndarray | float = 0.0) -> tuple[Tensor, Tensor]:
         sequence = np.searchsorted(self._steps.offsets, step, "right") - 1
@@ -92,7 +91,7 @@ class Observations:
 
     def sample(self, targets: Tensor) -> Rows:
         """Stratified times for each of `targets`, denser in the sequences where it is more frequent."""
-        sequences = len(self.durations) if self.has_long_sequences else 1
+        sequences = len(self.durations) if self.events_per_cell >= 1 else 1
         elapsed = np.cumsum(self._steps.waits() * self._steps.observed)
         lengths = self.durations.numpy() * self._unit if sequences > 1 else elapsed[-1:]
         bounds = np.append(0, np.cumsum(lengths))

@@ -1,5 +1,7 @@
 """The whole posterior, and the sweep that improves each of its parts in turn."""
 
+import math
+from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +25,8 @@ LEAKS_FROM, STRUCTURE_FROM, OWN_SHAPES_FROM = 2, 2, 3
 CLEAR_SIZE, CLEAR_MISFIT = 6.0, 4.0
 # A shortfall of events that starts the search for inhibition, and one that puts a pair on its list.
 CLEAR_SHORTFALL, SOME_SHORTFALL = -4.5, -2.0
+BRIEF = 0.1, 5.0  # events per type and sequence: too few for precise rates of their own, but enough to show a make
+MANY_SEQUENCES = 50
 MOST_INHIBITORS = 12
 DEEPEST_INHIBITION = 40.0  # nats: the data may allow any depth, but one stray event would then cost dearly
 FALSE_ALARM = 0.2  # the search ends if no pair is this likely to inhibit
@@ -85,11 +89,15 @@ class Posterior:
         self.intensity = replace(intensity, shared=before.shared + surplus.relu())
         self._rewrite()
         self.intensity = self.intensity.with_better_base(8 if intensity.sequences > 1 else 3)
+        if before.by_make is not None:
+            self.intensity = self.intensity.with_better_makes()
 
     def sweep(self) -> None:
         """Depends on nothing but `state()` and the events, so that a resumed fit goes the same way."""
         self._rewrite()
         self._update(self.excitation, Stage(self.sweeps >= LEAKS_FROM, self.sweeps >= STRUCTURE_FROM and self._dense))
+        if self._has_brief_sequences:
+            self.intensity = self.intensity.with_better_makes()
         if self.sweeps >= 1:
             self.intensity = self.intensity.with_better_shrinkage()
         if self.sweeps >= LEAKS_FROM:
@@ -108,6 +116,29 @@ class Posterior:
                 self.inhibition, self.seeks_inhibition = None, False
                 self.intensity = replace(self.intensity, lowered=None, samples=None, lowered_at_samples=None)
         self.sweeps += 1
+
+    def for_new_sequences(self) -> "Posterior":
+        """What predicts best. Where sequences are brief, the next ones are new, and have no base rates of their own.
+
+        Slow responses to a sequence's own past then take the place of those rates. The edges stay as they are.
+        """
+        intensity = self.intensity
+        if not self._has_brief_sequences or (intensity.sequences == 1 and intensity.by_make is None):
+            return self
+        other = copy(self)
+        term = other.excitation = deepcopy(self.excitation)
+        selves, credited = term.kind == SELF, intensity.credited.sum(1, keepdim=True)
+        intensity = replace(intensity, shrinkage=math.inf, credited=credited, by_make=None).with_better_base()
+        for _ in range(2):
+            intensity = update_own_shapes(term, selves, intensity, self.timescales)
+            intensity = update_shared_shape(term, COMMON, intensity, self.timescales)
+        other.intensity = intensity
+        return other
+
+    @property
+    def _has_brief_sequences(self) -> bool:
+        data = self.intensity.data
+        return len(data.durations) >= MANY_SEQUENCES and BRIEF[0] <= data.events_per_cell < BRIEF[1]
 
     @property
     def _dense(self) -> bool:
@@ -176,7 +207,7 @@ class Posterior:
         self.intensity = intensity
 
     def state(self) -> dict[str, Any]:
-        base = {name: getattr(self.intensity, name) for name in ("shared", "shrinkage", "credited")}
+        base = {name: getattr(self.intensity, name) for name in ("shared", "shrinkage", "credited", "by_make")}
         return {
             "sweeps": self.sweeps,
             "terms": [term.state() for term in self.terms],
