@@ -9,7 +9,7 @@ import torch
 from scipy.special import expit
 
 from tppnri import ops
-from tppnri.errors import Notice
+from tppnri.errors import InputError, Notice
 from tppnri.events import Events
 from tppnri.inference.default.effects import summarise
 from tppnri.inference.default.observations import Observations
@@ -20,6 +20,7 @@ from tppnri.inference.options import UNKNOWN, FitOptions, Progress, forward_back
 from tppnri.inference.result import Fit, pair_table, too_few_events
 from tppnri.ops.traces import TIMESCALES
 
+MOST_TYPES = 3000  # the op holds a response for every pair, which is 1.2 GB here
 # Per phase (the training part, then all events): the most sweeps, and the changes below which a sweep is the last.
 MOST_SWEEPS = 8, 12
 SETTLED_EDGES = 0.05, 0.02  # a share of the edges
@@ -38,6 +39,11 @@ class _Position:
 
 def fit_default(train: Events, validation: Events, everything: Events, options: FitOptions, progress: Progress) -> Fit:
     """Runs on the CPU, and draws no random numbers but those that break ties. The posterior mean is what scores."""
+    if everything.num_types > MOST_TYPES:
+        raise InputError(
+            f"There are {everything.num_types:,} types, and the default variant takes {MOST_TYPES:,} at most. Keep the "
+            "most frequent ones, or group them."
+        )
     timescales, saved = Timescales(everything, options.max_lag), options.checkpoint.restore()
     position = _Position(**saved["position"]) if saved else _Position()
     data = Observations(everything if position.phase else train, timescales, options)

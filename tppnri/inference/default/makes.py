@@ -5,12 +5,20 @@ to drive each other.
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-MAKES = (2, 3, 5, 8)
-STEPS = 25
+MOST_MAKES = 8
+SPLITS_TRIED = 3
+STEPS = 20
+
+
+class _Mixture(NamedTuple):
+    score: float  # the Bayesian information criterion
+    rates: Tensor  # [makes, types]
+    membership: Tensor  # [sequences, makes]
 
 
 def find_makes(credited: Tensor, durations: Tensor) -> Tensor | None:
@@ -19,24 +27,33 @@ def find_makes(credited: Tensor, durations: Tensor) -> Tensor | None:
     `credited` [types, sequences] counts the events that nothing else accounts for.
     """
     counts, durations = credited.T.float().contiguous(), durations.float()
-    best, factors = _fit_mixture(counts, durations, 1)[0], None
-    for makes in MAKES:
-        score, rates = _fit_mixture(counts, durations, makes)
-        if score <= best:
-            break
-        best, factors = score, (rates / (durations @ rates / durations.sum())).T.double().contiguous()
-    return factors
-
-
-def _fit_mixture(counts: Tensor, durations: Tensor, makes: int) -> tuple[float, Tensor]:
-    """A mixture of Poisson rates: its Bayesian information criterion, and the rates [sequences, types]."""
     pooled = (counts.sum(0) + 0.5) / durations.sum()
-    noise = torch.randn(makes, counts.shape[1], generator=torch.Generator().manual_seed(0))
-    rates, shares = pooled * (0.3 * noise).exp(), torch.full((makes,), 1 / makes)
-    for _ in range(STEPS if makes > 1 else 2):
+    best, generator = _improve(pooled[None], counts, durations, pooled, 1), torch.Generator().manual_seed(0)
+    while len(best.rates) < MOST_MAKES:
+        # Splitting one of the larger makes keeps what was found, which a fresh start would often lose.
+        tried = []
+        for make in best.membership.sum(0).argsort(descending=True)[:SPLITS_TRIED]:
+            nudge = (0.3 * torch.randn(len(pooled), generator=generator)).exp()
+            rates = torch.cat([best.rates, best.rates[make, None] * nudge])
+            rates[make] /= nudge
+            tried.append(_improve(rates, counts, durations, pooled, STEPS))
+        better = max(tried, key=lambda mixture: mixture.score)
+        if better.score <= best.score:
+            break
+        best = better
+    if len(best.rates) == 1:
+        return None
+    rates = best.membership @ best.rates
+    return (rates / (durations @ rates / durations.sum())).T.double().contiguous()
+
+
+def _improve(rates: Tensor, counts: Tensor, durations: Tensor, pooled: Tensor, steps: int) -> _Mixture:
+    """Expectation-maximisation for a mixture of Poisson rates, each shrunk to the pooled one by one event."""
+    shares = torch.full((len(rates),), 1 / len(rates))
+    for _ in range(steps):
         joint = counts @ rates.log().T - durations[:, None] * rates.sum(1) + shares.log()
         membership = joint.softmax(1)
         shares = membership.mean(0) + 1e-6
         rates = (membership.T @ counts + 1) / ((durations @ membership)[:, None] + 1 / pooled)
     cost = rates.numel() / 2 * math.log(math.e + float(counts.sum()) / rates.numel())
-    return float(joint.logsumexp(1).double().sum()) - cost, membership @ rates
+    return _Mixture(float(joint.logsumexp(1).double().sum()) - cost, rates, membership)
