@@ -18,7 +18,7 @@ from tppnri.steps import Steps
 
 HIDDEN_SIZES, LEARNING_RATES = (16, 48), (0.01, 0.03)
 LEAST_STEPS = 30  # between two validations, which small data would otherwise reach after every step
-MOST_EPOCHS = 300
+MOST_EPOCHS, MOST_STEPS = 50, 350  # whichever is more
 LEAST_GAIN, SLOW_DOWN, MOST_SLOW_DOWNS = 1e-3, 0.3, 3
 
 
@@ -63,8 +63,9 @@ def fit_attention(
 ) -> tuple[Ranking, dict[str, float]]:
     time_unit = everything.observed_time / everything.num_scored
     steps, held_out, whole = (piece_steps(part, time_unit, options.seed) for part in (train, validation, everything))
-    most_epochs = options.epochs or MOST_EPOCHS
-    stride = min(math.ceil(LEAST_STEPS / math.ceil((len(steps.offsets) - 1) / PIECES_PER_BATCH)), most_epochs)
+    steps_per_epoch = math.ceil((len(steps.offsets) - 1) / PIECES_PER_BATCH)
+    most_epochs = options.epochs or max(MOST_EPOCHS, MOST_STEPS // steps_per_epoch)
+    stride = min(math.ceil(LEAST_STEPS / steps_per_epoch), most_epochs)
 
     runs = [_Run(train, *setting, options.seed) for setting in itertools.product(HIDDEN_SIZES, LEARNING_RATES)]
     for number, run in enumerate(runs):
