@@ -4,13 +4,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tppnri import hawkes, metrics, nn, ops
+    from tppnri import hawkes, lens, metrics, nn, ops
     from tppnri.errors import FitError, InputError
     from tppnri.events import Events
     from tppnri.model import TPPNRI, load
     from tppnri.readers import read_events
 
-__all__ = ["TPPNRI", "Events", "FitError", "InputError", "hawkes", "load", "metrics", "nn", "ops", "read_events"]
+__all__ = [
+    "TPPNRI",
+    "Events",
+    "FitError",
+    "InputError",
+    "hawkes",
+    "lens",
+    "load",
+    "metrics",
+    "nn",
+    "ops",
+    "read_events",
+]
 
 _HOMES = {
     "TPPNRI": "model",

@@ -3,7 +3,7 @@
 import csv
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
@@ -20,16 +20,19 @@ CHECKPOINT = "checkpoint.safetensors"
 LABEL_COLUMNS = ("source", "target", "type", "sequence", "parent_type", "root_type")
 
 
-def check_destination(folder: Path) -> None:
-    """Refuses a folder that cannot take a result, or where a result would replace files that are not one."""
+def check_destination(folder: Path, names: Sequence[str] = RESULT_FILES, own_key: str = "fit_seconds") -> None:
+    """Refuses a folder that cannot take a result, or where a result would replace files that are not one.
+
+    `own_key` is found in the summaries of this kind of result alone.
+    """
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         raise InputError(f"Cannot write to {folder}: {nearest} is not a writable folder. Choose another.")
-    finish_replacing(folder, RESULT_FILES)
-    present = [name for name in RESULT_FILES if (folder / name).exists()]
-    if present and not _is_summary(folder / SUMMARY):
+    finish_replacing(folder, names)
+    present = [name for name in names if (folder / name).exists()]
+    if present and not _is_summary(folder / SUMMARY, own_key):
         raise InputError(
-            f"{folder} holds {', '.join(present)} but no earlier result, and saving would replace "
+            f"{folder} holds {', '.join(present)} but no earlier result of this kind, and saving would replace "
             f"{'it' if len(present) == 1 else 'them'}. Choose another folder, or move what is there."
         )
 
@@ -84,5 +87,5 @@ def read_table(folder: Path, name: str, columns: list[str], with_the_rest: bool 
         raise InputError(f"{path} is damaged or is not a result of tppnri ({error}). Fit again.") from error
 
 
-def _is_summary(path: Path) -> bool:
-    return path.is_file() and b'"fit_seconds"' in path.read_bytes()
+def _is_summary(path: Path, key: str) -> bool:
+    return path.is_file() and f'"{key}":'.encode() in path.read_bytes()

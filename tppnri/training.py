@@ -67,7 +67,7 @@ def train(
         decisive = {**settings, "verbose": None, "parts": [_contents(part) for part in parts[:2]]}
         options = replace(options, checkpoint=Checkpoint(checkpoint, archive.fingerprint(decisive), resume))
     devices.verify(backend, device, events.num_types, options.hidden_size)
-    with _progress_bar(settings["verbose"]) as progress, devices.advice_on_memory():
+    with progress_bar(settings["verbose"]) as progress, devices.advice_on_memory():
         training, held_out, everything = (part.to(device) for part in parts)
         if method in BASELINES:
             fit, chosen = BASELINES[method](training, held_out, everything, options, progress)
@@ -123,7 +123,7 @@ def _contents(events: Events) -> list[Any]:
 
 
 @contextmanager
-def _progress_bar(shown: bool) -> Iterator[Progress]:
+def progress_bar(shown: bool) -> Iterator[Progress]:
     layout = "{percentage:3.0f}% |{bar:30}| {elapsed} {desc}"
     interval = 0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 10  # a log keeps every redraw
     with tqdm(total=1.0, bar_format=layout, disable=not shown, leave=False, mininterval=interval, miniters=0) as bar:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import tppnri
-from tppnri.cli import checking, explaining, exporting, fitting, forecasting, simulating
+from tppnri.cli import checking, explaining, exporting, fitting, forecasting, lens, simulating
 from tppnri.errors import FitError, InputError
 
 FAILED, USER_MISTAKE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
@@ -28,7 +28,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="tppnri", description="Find which kinds of events drive which. Start with `tppnri demo`.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (fitting, forecasting, explaining, simulating, exporting, checking):
+    for module in (fitting, forecasting, explaining, simulating, exporting, lens, checking):
         module.register(commands)
     return parser
 

@@ -65,9 +65,15 @@ def add_reading_flags(parser: ArgumentParser) -> None:
 
 
 def add_machine_flags(parser: ArgumentParser, backends: Sequence[str] = CPU_BACKENDS) -> None:
-    add = parser.add_argument_group("running").add_argument
-    add("--backend", choices=backends, default="auto", help="the kernel to use (default: auto, the fastest)")
-    add("--threads", type=whole(1), metavar="N", help="CPU threads (default: one per core)")
+    group = parser.add_argument_group("running")
+    group.add_argument(
+        "--backend", choices=backends, default="auto", help="the kernel to use (default: auto, the fastest)"
+    )
+    add_threads_flag(group)
+
+
+def add_threads_flag(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--threads", type=whole(1), metavar="N", help="CPU threads (default: one per core)")
 
 
 def add_seed_flag(parser: ArgumentParser) -> None:

@@ -111,10 +111,11 @@ class Wanted:
         message = f"it has no column named {name!r}. Its columns are {show_labels(header, 25)}."
         if close := get_close_matches(fold(name), header, 1):
             message += f" Did you mean {close[0]!r}?"
-        if role not in ("time", "type", "sequence"):
+        if role not in ("time", "type", "sequence") and "time" not in self.roles:  # a side table has no flags
             return f"{message} Give it a header with {', '.join(self.required)}."
         if any(_is_number(cell) for cell in header):
-            return f"{message} If it has no header, give positions counted from 0, as in --time 2 --type 0."
+            example = "--source 0 --target 1 --time 2" if "source" in self.roles else "--time 2 --type 0"
+            return f"{message} If it has no header, give positions counted from 0, as in {example}."
         return f"{message} Say which one holds the {role} with --{role}."
 
     def lay_out(self, rows: Sequence[Sequence[str]]) -> Layout:

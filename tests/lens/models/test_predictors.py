@@ -1,0 +1,60 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from tests.lens.worlds import NODES, team_links, trained_lens
+from tppnri.lens import training, trials
+
+
+@pytest.fixture(params=["dysat", "tgn"])
+def fitted(request):
+    return trained_lens(request.param)
+
+
+def rewired_from(links, time):
+    return replace(links, targets=np.where(links.times >= time, (links.targets + 1) % NODES, links.targets))
+
+
+def test_it_learns_the_teams(fitted):
+    assert fitted.summary["prediction"][0]["auc"] > 0.75
+    assert fitted.summary["inputs"][0]["input"] == "team"
+
+
+def test_embeddings_do_not_see_the_future(fitted):
+    model, links, time = fitted.model, fitted.links, fitted.links.times[500]
+    assert torch.equal(model.embed(links, time), model.embed(rewired_from(links, time), time))
+    assert not torch.equal(model.embed(links, time), model.embed(rewired_from(links, time - 5), time))
+
+
+def test_dysat_trains_on_embeddings_that_do_not_see_later_snapshots():
+    fitted = trained_lens("dysat")
+    model, links, edges = fitted.model, fitted.links, fitted.periods.edges
+    whole = model(links, model.snapshots(links, edges[-1]))
+    for snapshot in range(len(edges) - 1):
+        torch.testing.assert_close(whole[:, snapshot], model.embed(links, edges[snapshot + 1]))
+
+
+def test_tgn_scores_a_link_without_seeing_it_or_its_ties(monkeypatch):
+    fitted = trained_lens("tgn")
+    monkeypatch.setattr("tppnri.lens.models.tgn.BATCH", 7)
+    model, links = fitted.model, fitted.links
+    asked = trials.link_trials(links, fitted.periods, fitted.periods.test, 0)
+    scores = model.predict(links, asked)
+    for time in np.unique(asked.times)[:8]:
+        same = model.predict(rewired_from(links, time), asked) == scores
+        assert same[asked.times <= time].all() and not same.all()
+    monkeypatch.setattr("tppnri.lens.models.tgn.BATCH", 1)
+    few = asked.at(np.arange(6))
+    np.testing.assert_allclose(model.predict(links, few), trials.score_trials(model, links, few), atol=1e-5)
+
+
+def test_training_is_seeded_and_blind_to_the_test_periods(fitted):
+    links, periods, name = replace(team_links(), directed=fitted.links.directed), fitted.periods, fitted.model.name
+    one, other = (
+        training.train(name, each, periods, 3, 1, lambda done: None)
+        for each in (links, rewired_from(links, periods.edges[periods.first_test]))
+    )
+    assert one[1] == other[1]
+    torch.testing.assert_close(one[0].state_dict(), other[0].state_dict(), rtol=0, atol=0)

@@ -1,0 +1,1 @@
+"""The pages of the lens, on the shell of report.html."""
