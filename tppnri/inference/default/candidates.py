@@ -22,10 +22,10 @@ def score_timescales(intensity: Intensity, candidates: Tensor) -> Tensor:
     return (found - expected) / (variance * intensity.dispersion[:, None, None] + 1e-20).sqrt()
 
 
-def choose_candidates(intensity: Intensity, known: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor]:
+def choose_candidates(intensity: Intensity, known: Tensor, inputs: Tensor, eligible: Tensor) -> tuple[Tensor, Tensor]:
     """Sources [target, column] in rising order, and their `score_timescales`. Among many types, only the likeliest.
 
-    `known` is [target, source]: 0 leaves a pair out, and 1 keeps it in.
+    `known` is [target, source]: 0 leaves a pair out, and 1 keeps it in. `eligible` marks the timescales of edges.
     """
     types = intensity.data.num_types
     own = torch.arange(types)[:, None]
@@ -33,7 +33,7 @@ def choose_candidates(intensity: Intensity, known: Tensor, inputs: Tensor) -> tu
         sources = own.T.expand(types, -1)
     else:
         blocks = [block.expand(types, -1) for block in torch.arange(types).split(SCREENED_AT_ONCE)]
-        promise = torch.cat([score_timescales(intensity, block).abs().amax(-1).float() for block in blocks], 1)
+        promise = torch.cat([_promise(intensity, block, eligible) for block in blocks], 1)
         promise[known == 0], promise[known == 1] = -1, torch.inf
         width = max(CANDIDATES, int((known == 1).sum(1).max()) + 1)
         sources = promise.fill_diagonal_(torch.inf).topk(width).indices.sort().values
@@ -41,3 +41,9 @@ def choose_candidates(intensity: Intensity, known: Tensor, inputs: Tensor) -> tu
     candidates = torch.cat([sources, torch.full_like(own, types)], 1)
     candidates[:, :-1][barred] = NO_SOURCE
     return candidates, score_timescales(intensity, candidates)
+
+
+def _promise(intensity: Intensity, sources: Tensor, eligible: Tensor) -> Tensor:
+    """Shortfalls count half: drifting rates make many of them, and they would crowd out all else."""
+    z_scores = score_timescales(intensity, sources)[..., eligible]
+    return z_scores.amax(-1).maximum(-z_scores.amin(-1) / 2).float()

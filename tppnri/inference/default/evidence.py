@@ -56,7 +56,7 @@ def of_excitation(size: Tensor, trial: Tensor, local: Quadratic, precision: Tens
     # The curve goes on as a logarithm plus a line: to the left through 0, to the right with the integral's slope.
     bend = (gain - slope * trial) / (curvature * trial**2 + 1e-30)
     left = torch.from_numpy(np.interp(bend.numpy(), _BENDS, _SHARES))
-    right = (curve.curvature * trial / (curve.slope.clamp_min(0) + flatten * local.exposure + 1e-12)).clamp(1e-5, 1)
+    right = (curve.curvature * trial / (curve.slope.clamp_min(0) + local.exposure + 1e-12)).clamp(1e-5, 1)
     return _integrate(curve, (left / trial, right / trial))
 
 

@@ -58,11 +58,15 @@ class Posterior:
         for kind in (SELF, SELF, COMMON, SELF, COMMON, SELF, COMMON):
             intensity = update_shared_shape(term, kind, intensity, timescales)
 
-        candidates, z_scores = choose_candidates(intensity, torch.from_numpy(known.T), torch.from_numpy(options.inputs))
+        eligible = 1 / timescales.rate <= timescales.widest_edge
+        stated = torch.from_numpy(known.T), torch.from_numpy(options.inputs)
+        candidates, z_scores = choose_candidates(intensity, *stated, eligible)
         full = Term.start(False, candidates, counts)
         excess = (z_scores[full.kind == EDGE].clamp_min(0) ** 2 - 4).clamp_min(0).sum(0) + 1e-3
-        excess *= 1 / timescales.rate <= timescales.widest_edge
+        excess *= eligible
         full.share(EDGE, excess / excess.sum() @ timescales.exponentials)
+        open_pairs = np.count_nonzero(known) - np.count_nonzero(known.diagonal())
+        full.priors[EDGE] = replace(full.priors[EDGE], pairs=max(int(open_pairs), 1))
         for kind in (SELF, COMMON):
             full.share(kind, term.shared[kind])
         full.size[full.kind == SELF] = term.size[term.kind == SELF].max().clamp_min(0.02)

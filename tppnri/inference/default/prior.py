@@ -60,7 +60,7 @@ class Likelihoods(NamedTuple):
 
 @dataclass(frozen=True)
 class Prior:
-    pairs: int  # of this kind, screened out or not
+    pairs: int  # of this kind that may be edges, screened out or not
     guess: float  # of the typical log size
     pseudo_counts: tuple[float, float]  # of edges and non-edges: the beta prior of the density
     location: float

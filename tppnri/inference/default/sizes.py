@@ -20,6 +20,9 @@ CERTAIN = 1e4  # log odds
 COMMON_SPREAD = 0.5  # of the targets' log shares in the response to all events
 SHARED_SHAPE_COST = 3.0  # nats, split among the edges from which the shared shape was learned
 BOTH_SIGNS_COST = 8.0  # nats: an excitation and an inhibition that cancel can mimic any misfit
+# Of a size's precision with all else fixed. Columns that share a few events look interchangeable nearby but are not,
+# and each would count on the others to make room for it.
+LEAST_PRECISION = 0.5
 LEAST_KEPT = 0.1  # of a size in one update: the curvature near 0 says little about the way back
 SOLVED_AT_ONCE = 2**23  # matrix entries
 
@@ -57,6 +60,7 @@ def update_sizes(term: Term, intensity: Intensity, timescales: Timescales, belie
     if term.inhibits:
         found = evidence.of_inhibition(size, trial, local.gradient, precision)
     else:
+        precision = precision.maximum(LEAST_PRECISION * local.profile[:, 0])
         found = evidence.of_excitation(size, trial, local, precision)
     if not found.log_factor.isfinite().all():
         raise FitError("The fit lost its numerical footing, so there is no result. Try a largest lag (--max-lag).")
@@ -81,6 +85,8 @@ def update_sizes(term: Term, intensity: Intensity, timescales: Timescales, belie
     term.precision = (1 / variance - precision).clamp(0.1 * precision, 1e4 * precision + 1e6)
     change = _solve(local.curvature, term.precision + ridge, (precision + term.precision) * (mean - size))
     change = change.maximum((LEAST_KEPT - 1) * size) * (term.kind >= 0)
+    # All columns move at once, so together they can overshoot. A move back is halved, which ends the swinging.
+    change = term.last_change = torch.where(change * term.last_change < 0, change / 2, change)
     slack = 10 + size.shape[1] / 2 + (0 if stage.leaks or term.inhibits else 0.05 * intensity.data.counts)
     intensity, length = step_along(intensity, term.inhibits, term.candidates, term.shape * change[..., None], slack)
     term.size = size + change * length[:, None]
@@ -132,6 +138,8 @@ def _learn_priors(
         if graph and stage.structure:
             density = (odds + pair_factor).sigmoid().mean()
             predicted = predict_log_odds(_as_square(term, columns), pair_factor, float(density))
+            if predicted is not None and structured:  # half a step, since the evidence answers to it in turn
+                predicted = (predicted + odds) / 2
             term.structure = None if predicted is None else predicted - predicted.mean()
             if predicted is not None:
                 odds, prior = predicted, replace(prior, log_odds=float(predicted.mean()), reciprocity=0.0)

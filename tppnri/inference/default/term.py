@@ -38,6 +38,7 @@ class Term:
     size: Tensor  # the posterior mean, the chance of no edge included
     size_if_edge: Tensor
     variance_if_edge: Tensor
+    last_change: Tensor  # of the size
     log_odds: Tensor
     z_score: Tensor
     precision: Tensor  # what the prior adds to the size's precision; negative before the first update
@@ -70,6 +71,7 @@ class Term:
             size=(kind == COMMON).double(),
             size_if_edge=zero.new_tensor(typical)[kind],
             variance_if_edge=zero.clone(),
+            last_change=zero.clone(),
             log_odds=zero.clone(),
             z_score=zero.clone(),
             precision=zero - 1,
