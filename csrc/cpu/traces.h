@@ -48,9 +48,10 @@ void share_targets(const Traces& task, int threads, Work work) {
 class TraceWalk {
  public:
   explicit TraceWalk(const Traces& task)
-      : task_(task), stored_((task.types + 1) * kTraceVectors), time_(task.types + 1), sequence_(task.types + 2, -1),
+      : task_(task), stored_((task.types + 2) * kTraceVectors), time_(task.types + 2), sequence_(task.types + 3, -1),
         active_(task.width + 1) {
     for (int v = 0; v < kTraceVectors; ++v) minus_rate_.part[v] = -timescales(task.rate, v);
+    std::fill_n(floats(stored_ + (task.types + 1) * kTraceVectors), kTimescales, 1.0f);  // the start, at time 0
   }
 
   // Calls visit(k, trace) for each candidate of probe n that has had an event in the probe's sequence.
@@ -63,6 +64,7 @@ class TraceWalk {
     const int32_t* sources = task_.candidates + int64_t{task_.probe_target[n]} * task_.width;
     const int32_t sequence = task_.probe_sequence[n], *last_sequence = sequence_.data() + 1;
     const double time = task_.probe_time[n];
+    sequence_.back() = sequence;
     int count = 0, *active = active_.data();
     for (int k = 0, width = task_.width; k < width; ++k) {
       active[count] = k;

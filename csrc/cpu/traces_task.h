@@ -17,7 +17,7 @@ struct Traces {
   const double* probe_time;  // [probes], in the same order
   const int32_t *probe_target, *probe_sequence;
   const int64_t* probe_seen;  // how many events come before the probe
-  const int32_t* candidates;  // [D, K]: a type, D for all events, or -1 for none
+  const int32_t* candidates;  // [D, K]: a type, D for all events, D + 1 for the sequence's start, or -1
 };
 
 struct Moments {

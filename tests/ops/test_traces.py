@@ -19,7 +19,7 @@ def draw(seed, types, width, events=700, probes=900):
     rate = torch.logspace(2, -2, TIMESCALES)
     sources = Sources(rate, *(torch.tensor(x[applies]) for x in (time, kind, sequence)))
     reading = Probes(*(torch.tensor(x[~applies]) for x in (time, kind, sequence, applies.cumsum())))
-    return sources, reading, torch.tensor(rng.integers(-1, types + 1, (types, width)))
+    return sources, reading, torch.tensor(rng.integers(-1, types + 2, (types, width)))
 
 
 def assert_close(got, expected):
@@ -28,6 +28,7 @@ def assert_close(got, expected):
 
 def test_the_reference_adds_up_every_earlier_event():
     sources, probes, candidates = draw(0, 3, 2, events=60, probes=40)
+    candidates.clamp_(max=3)
     coefficients = torch.rand(3, 2, TIMESCALES, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
     expected = [
         sum(

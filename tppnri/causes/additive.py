@@ -17,9 +17,9 @@ class AdditiveShares:
     def __init__(self, walk: Walk, weights: DefaultWeights) -> None:
         self.walk, self.weights = walk, weights
         self.rate, self.log_rate = np.split(weights.rate.double().numpy(), 2)
-        _, self.message_weight, gate, log_base, *rest = walk.arguments
+        _, self.message_weight, gate, log_base, _, *rest = walk.arguments
         edges_alone = weights._replace(common=weights.common * 0), self.message_weight, gate, log_base + NO_BASE_RATE
-        self.caused = np.exp(walk.log_rates_under((*edges_alone, *rest)) - walk.log_rates).clip(0, 1)  # type: ignore[arg-type]
+        self.caused = np.exp(walk.log_rates_under((*edges_alone, None, *rest)) - walk.log_rates).clip(0, 1)  # type: ignore[arg-type]
 
         target, source = self.message_weight.T.nonzero().unbind(1)
         response = (weights.response[source, target] * self.message_weight[source, target, None]).double().numpy()

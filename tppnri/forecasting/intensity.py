@@ -43,7 +43,7 @@ def _read(process: FittedProcess, events: Events, times: np.ndarray) -> Iterator
         first, stop = np.searchsorted(offsets, [begin, end - 1], side="right") - [1, 0]
         state = None
         if carried is not None and offsets[first] < begin:
-            state = ops.State(*(torch.cat([old, old.new_zeros(stop - first - 1, *old.shape[1:])]) for old in carried))
+            state = ops.State(*map(torch.cat, zip(carried, process.fit.start_state(stop - first - 1), strict=True)))
         bounds = steps.offsets[first : stop + 1].clamp(begin, end) - begin
         part = Steps._make([*(field[begin:end] for field in steps[:-1]), bounds])
         trace = ops.trace(part, *process.arguments(events.sequence_labels[first:stop], state))

@@ -36,6 +36,7 @@ class FittedProcess:
         """What every call in `tppnri.ops` takes after its first argument."""
         fit = self.fit
         log_base, mask = fit.log_base_of(sequence_labels), torch.from_numpy(fit.inputs)
+        state = state or fit.start_state(len(sequence_labels))
         return fit.weights, fit.message_weight, fit.update_gate, log_base, state, mask, self.backend
 
     def steps(self, events: Events) -> Steps:

@@ -12,7 +12,7 @@ from torch import Tensor
 from tppnri.errors import FitError, Notice
 from tppnri.events import Events
 from tppnri.inference.options import UNKNOWN
-from tppnri.ops import DefaultWeights, PaperWeights
+from tppnri.ops import DefaultWeights, PaperWeights, State
 
 INFERRED, PINNED, TOO_FEW_EVENTS = "inferred", "pinned", "too_few_events"
 STATUSES = (INFERRED, PINNED, TOO_FEW_EVENTS)
@@ -42,9 +42,11 @@ class Fit:
 
     sequence_labels: Sequence[str] = ()
     sequence_log_base: Tensor | None = None  # [len(sequence_labels), types]
+    start_hidden: Tensor | None = None  # [types, H]: what the unseen past has left in a new sequence's state
 
     def __post_init__(self) -> None:
         tensors = [*self.weights, self.message_weight, self.update_gate, self.log_base, self.sequence_log_base]
+        tensors.append(self.start_hidden)
         # A sum is finite only if all its terms are, and takes no copy of gigabytes of weights.
         finite = all(tensor is None or tensor.sum().isfinite() for tensor in tensors)
         judged = self.pairs["probability" if self.has_posterior else "strength"].notna().all()
@@ -61,6 +63,13 @@ class Fit:
             return self.log_base.expand(len(sequence_labels), -1)
         rows = torch.tensor([self._sequence_rows.get(label, -1) for label in sequence_labels], dtype=torch.int64)
         return torch.where(rows[:, None] < 0, self.log_base, self.sequence_log_base[rows])
+
+    def start_state(self, sequences: int) -> State:
+        hidden = (
+            torch.zeros(len(self.log_base), len(self.weights.rate)) if self.start_hidden is None else self.start_hidden
+        )
+        zero = torch.zeros(sequences, dtype=torch.float64)
+        return State(hidden.expand(sequences, -1, -1), zero, zero)
 
     @cached_property
     def _sequence_rows(self) -> dict[str, int]:

@@ -72,3 +72,13 @@ def test_the_training_objective_is_the_likelihood_that_the_op_computes():
     events = tppnri.read_events(table, windows=windows)
     model = tppnri.TPPNRI().fit(events)
     assert model.record_.fit.curve[-1]["objective"] == pytest.approx(model.score(events), abs=2e-4)
+
+
+def test_sequences_cut_from_a_running_process_begin_excited():
+    table = cascade(np.random.default_rng(0), np.array([[0.8, 0.0], [0.0, 0.8]]), np.full((1, 2), 0.2), 4000)
+    table = table.assign(sequence=(table["time"] // 5).astype(int), time=table["time"] % 5)
+    model = fit(table, 5)
+    # The process runs at 0.2 / (1 - 0.8) events per type, from the first moment of every piece.
+    early = model.intensity(table[table["sequence"] == table["sequence"].iloc[0]], [0.0])
+    np.testing.assert_allclose(early, 1.0, rtol=0.3)
+    assert model.simulate(5.0, 2000).num_events / (2000 * 5 * 2) == pytest.approx(1.0, rel=0.12)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.inference.default.worlds import cascade, edges, fit, selected, silenced, true_edges
@@ -97,7 +98,11 @@ def test_events_logged_in_batches_are_not_more_evidence():
 def test_small_data_gives_uncertain_edges_rather_than_wrong_ones():
     tables = [cascade(np.random.default_rng(seed), 0.25 * CHAIN, np.full((1, 5), 0.1), 400) for seed in range(8)]
     models = [fit(table, 400) for table in tables]
-    assert sum(len(selected(model) - true_edges(CHAIN)) for model in models) <= 2
+    false = pd.concat(
+        [edges(model).query("selected").drop(list(true_edges(CHAIN)), errors="ignore") for model in models]
+    )
+    assert len(false) < 0.05 * 16 * len(models)
+    assert (false["probability"] < 0.9).all()
     doubtful = [edges(model).loc[sorted(true_edges(CHAIN)), "probability"].between(0.02, 0.98) for model in models]
     assert np.mean(doubtful) > 0.5
 

@@ -82,7 +82,7 @@ def _of_columns(posterior: Posterior, term: Term) -> Effects:
 def _horizons(posterior: Posterior) -> Tensor:
     """Per candidate, the lag up to which effects count: windows that end soon after its events show no later ones."""
     data, rate = posterior.intensity.data, posterior.timescales.rate
-    counts = torch.nn.functional.pad(data.source_counts, (0, 2))
+    counts = torch.nn.functional.pad(data.source_counts, (0, 3))
     unseen = data.exposure * rate < 0.5 * counts[:, None]
     return torch.where(unseen, 1 / rate, torch.inf).amin(1)
 

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,18 +13,17 @@ from tppnri.events import Events
 from tppnri.inference.default.effects import summarise
 from tppnri.inference.default.observations import Observations
 from tppnri.inference.default.posterior import OWN_SHAPES_FROM, Posterior
+from tppnri.inference.default.predictive import predictive_model
 from tppnri.inference.default.term import COMMON, EDGE
 from tppnri.inference.default.timescales import Timescales
 from tppnri.inference.options import UNKNOWN, FitOptions, Progress, forward_backend
 from tppnri.inference.result import Fit, pair_table, too_few_events
-from tppnri.ops.traces import TIMESCALES
 
 MOST_TYPES = 3000  # the op holds a response for every pair, which is 1.2 GB here
 # Per phase (the training part, then all events): the most sweeps, and the changes below which a sweep is the last.
 MOST_SWEEPS = 8, 12
 SETTLED_EDGES = 0.05, 0.02  # a share of the edges
 SETTLED_LIKELIHOOD = 5e-3, 2e-3  # nats per event
-LEAST_EXPECTED_EVENTS = 0.01  # a pair that accounts for fewer is left out of the model
 NOTABLE_COMMON_SHARE = 0.15
 
 
@@ -87,32 +85,10 @@ def _sweep(posterior: Posterior, position: _Position, options: FitOptions) -> bo
     return moved <= SETTLED_EDGES[phase] * (edges + 5) and abs(objective - likelihood) <= SETTLED_LIKELIHOOD[phase]
 
 
-def _model(posterior: Posterior, events: Events) -> dict[str, Any]:
-    """The fields of `Fit` that the op reads."""
-    rate, intensity, types = posterior.timescales.rate, posterior.intensity, events.num_types
-    response = torch.zeros(types + 1, types, 2 * TIMESCALES)
-    for term in posterior.terms:
-        expected = (intensity.data.exposure[term.candidates] * term.response).sum(-1)
-        kept = expected * (intensity.shared[:, None] if term.inhibits else 1) >= LEAST_EXPECTED_EVENTS
-        channels = response[..., TIMESCALES:] if term.inhibits else response[..., :TIMESCALES]
-        values = -term.response if term.inhibits else term.response / rate
-        channels[term.candidates[kept], kept.nonzero()[:, 0]] = values[kept].float()
-    own = intensity.sequences > 1
-    return {
-        "weights": ops.DefaultWeights(rate.float().repeat(2), response[:types], response[types].clone()),
-        "message_weight": response[:types].any(-1).float(),
-        "update_gate": torch.zeros(types, types),
-        "log_base": intensity.shared.log().float(),
-        "time_unit": posterior.timescales.time_unit,
-        "sequence_labels": events.sequence_labels if own else (),
-        "sequence_log_base": intensity.base_rates.T.log().float().contiguous() if own else None,
-    }
-
-
 def _score(fit: Fit, events: Events, options: FitOptions) -> float:
     steps, mask = events.to("cpu").steps(fit.time_unit, options.seed), torch.from_numpy(fit.inputs)
     process = fit.weights, fit.message_weight, fit.update_gate, fit.log_base_of(events.sequence_labels)
-    terms = ops.run(steps, *process, None, mask, forward_backend(options.backend))
+    terms = ops.run(steps, *process, fit.start_state(len(events)), mask, forward_backend(options.backend))
     total = float(terms.log_intensity.double().sum() - terms.integral.double().sum())
     return total / int(events.scored_counts[~fit.inputs].sum()) - math.log(fit.time_unit)
 
@@ -127,7 +103,7 @@ def _result(posterior: Posterior, position: _Position, events: Events) -> Fit:
     log_odds[too_few] = min(math.log(edges / pairs), -0.1)
     measures.update(probability=expit(log_odds), delay=measures["delay"] * time_unit)
     return Fit(
-        **_model(posterior.for_new_sequences(), events),
+        **predictive_model(posterior, events),
         inputs=options.inputs,
         pairs=pair_table(measures, log_odds > 0, log_odds, options.known, too_few),
         base_rate=np.where(options.inputs, np.nan, posterior.intensity.shared.numpy() / time_unit),

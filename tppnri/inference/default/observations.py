@@ -76,17 +76,17 @@ class Observations:
         last = np.flatnonzero(observed & ~goes_on)
         inside = torch.bincount(self._sources.type[goes_on[applied]], minlength=types).double()
         # The sources are dealt out to stand-in targets, each of which reads its own at every bound of a window.
-        width = min(types + 1, 128)
-        readers = -(-(types + 1) // width)
+        width = min(types + 2, 128)
+        readers = -(-(types + 2) // width)
         candidates = torch.full((types, width), NO_SOURCE)
-        candidates.view(-1)[: types + 1] = torch.arange(types + 1)
+        candidates.view(-1)[: types + 2] = torch.arange(types + 2)
 
         def traces(step: np.ndarray, earlier: np.ndarray) -> Tensor:
             sums = self._probe(step.repeat(readers), np.tile(np.arange(readers), len(step)), earlier.repeat(readers))
-            return sums.collect(candidates, torch.ones(len(step) * readers))[0][:readers].flatten(0, 1)[: types + 1]
+            return sums.collect(candidates, torch.ones(len(step) * readers))[0][:readers].flatten(0, 1)[: types + 2]
 
         change = traces(first, self._steps.waits()[first]) - traces(last, np.zeros(len(last)))
-        lost = torch.cat([inside, inside.sum(0, keepdim=True)])[:, None] + change
+        lost = torch.cat([inside, inside.sum(0, keepdim=True), inside.new_zeros(1)])[:, None] + change
         return torch.nn.functional.pad(lost.clamp_min(0), (0, 0, 0, 1))  # the last row serves NO_SOURCE
 
     def sample(self, targets: Tensor) -> Rows:

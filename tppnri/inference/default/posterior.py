@@ -1,7 +1,5 @@
 """The whole posterior, and the sweep that improves each of its parts in turn."""
 
-import math
-from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -100,7 +98,7 @@ class Posterior:
         """Depends on nothing but `state()` and the events, so that a resumed fit goes the same way."""
         self._rewrite()
         self._update(self.excitation, Stage(self.sweeps >= LEAKS_FROM, self.sweeps >= STRUCTURE_FROM and self._dense))
-        if self._has_brief_sequences:
+        if self.has_brief_sequences:
             self.intensity = self.intensity.with_better_makes()
         if self.sweeps >= 1:
             self.intensity = self.intensity.with_better_shrinkage()
@@ -121,26 +119,8 @@ class Posterior:
                 self.intensity = replace(self.intensity, lowered=None, samples=None, lowered_at_samples=None)
         self.sweeps += 1
 
-    def for_new_sequences(self) -> "Posterior":
-        """What predicts best. Where sequences are brief, the next ones are new, and have no base rates of their own.
-
-        Slow responses to a sequence's own past then take the place of those rates. The edges stay as they are.
-        """
-        intensity = self.intensity
-        if not self._has_brief_sequences or (intensity.sequences == 1 and intensity.by_make is None):
-            return self
-        other = copy(self)
-        term = other.excitation = deepcopy(self.excitation)
-        selves, credited = term.kind == SELF, intensity.credited.sum(1, keepdim=True)
-        intensity = replace(intensity, shrinkage=math.inf, credited=credited, by_make=None).with_better_base()
-        for _ in range(2):
-            intensity = update_own_shapes(term, selves, intensity, self.timescales)
-            intensity = update_shared_shape(term, COMMON, intensity, self.timescales)
-        other.intensity = intensity
-        return other
-
     @property
-    def _has_brief_sequences(self) -> bool:
+    def has_brief_sequences(self) -> bool:
         data = self.intensity.data
         return len(data.durations) >= MANY_SEQUENCES and BRIEF[0] <= data.events_per_cell < BRIEF[1]
 

@@ -20,8 +20,8 @@ CERTAIN = 1e4  # log odds
 COMMON_SPREAD = 0.5  # of the targets' log shares in the response to all events
 SHARED_SHAPE_COST = 3.0  # nats, split among the edges from which the shared shape was learned
 BOTH_SIGNS_COST = 8.0  # nats: an excitation and an inhibition that cancel can mimic any misfit
-# Of a size's precision with all else fixed. Columns that share a few events look interchangeable nearby but are not,
-# and each would count on the others to make room for it.
+# Of a size's precision with the other sizes fixed. Columns that share a few events look interchangeable nearby but
+# are not, and each would count on the others to make room for it.
 LEAST_PRECISION = 0.5
 LEAST_KEPT = 0.1  # of a size in one update: the curvature near 0 says little about the way back
 SOLVED_AT_ONCE = 2**23  # matrix entries
@@ -60,7 +60,7 @@ def update_sizes(term: Term, intensity: Intensity, timescales: Timescales, belie
     if term.inhibits:
         found = evidence.of_inhibition(size, trial, local.gradient, precision)
     else:
-        precision = precision.maximum(LEAST_PRECISION * local.profile[:, 0])
+        precision = precision.maximum(LEAST_PRECISION * alone)
         found = evidence.of_excitation(size, trial, local, precision)
     if not found.log_factor.isfinite().all():
         raise FitError("The fit lost its numerical footing, so there is no result. Try a largest lag (--max-lag).")

@@ -14,7 +14,7 @@ from tppnri.ops.traces import TIMESCALES
 # Closer rates would need coefficients that cancel beyond float32; further ones leave holes between them.
 LEAST_SPAN, MOST_SPAN = 1.6 ** (TIMESCALES - 1), 2.5 ** (TIMESCALES - 1)
 MOST_GAPS = 1e5  # a float32 trace cannot count the events of a longer time
-LEAST_REPEATS, SOME_GAPS = 500, 30
+FEW_REPEATS, MANY_REPEATS, SOME_GAPS = 40, 500, 30
 STAGES = (1, 2, 4, 7)  # more stages give a later, narrower peak
 LAGS = 400
 
@@ -34,7 +34,8 @@ class Timescales:
         self.sequence_length = _typical_length(events) / self.time_unit
 
         # An effect of one type on another must fit many times into the log, or it is one drift that meets another.
-        repeated = max(events.observed_time / self.time_unit / LEAST_REPEATS, SOME_GAPS)
+        total = events.observed_time / self.time_unit
+        repeated = np.clip(SOME_GAPS, total / MANY_REPEATS, total / FEW_REPEATS)
         self.widest_edge = repeated if max_lag is None else np.inf
 
         fastest = max(_short_gap(events), events.tick) / self.time_unit

@@ -53,6 +53,7 @@ class PointProcess:
         steps = Steps(
             torch.from_numpy(dt.ravel()), unobserved, scored.flatten().int(), applied.flatten().int(), offsets
         )
+        state = state or self.process.fit.start_state(len(dt))
         weights, message_weight, gate, log_base, *rest = self.process.arguments([self.sequence], state)
         return ops.run(steps, weights, message_weight, gate, log_base[0], *rest)  # type: ignore[arg-type]
 

@@ -31,7 +31,9 @@ def _by_target(sources: Sources, probes: Probes, candidates: Tensor) -> Iterator
         rows = (probes.target == target).nonzero()[:, 0]
         traces = torch.zeros(len(rows), len(own), TIMESCALES, dtype=torch.float64)
         for slot, source in enumerate(own):
-            if source in histories:
+            if source == len(candidates) + 1:
+                traces[:, slot] = torch.exp(-probes.time[rows, None] * rate)
+            elif source in histories:
                 events, after = histories[source]
                 last = torch.searchsorted(events, probes.seen[rows]) - 1
                 heard = (last >= 0) & (sources.sequence[events[last]] == probes.sequence[rows])

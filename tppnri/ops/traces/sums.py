@@ -64,5 +64,5 @@ class TraceSums:
 
     def _problem(self, candidates: Tensor) -> tuple[Sources, Probes, Tensor]:
         _require(candidates.dim() == 2 and len(candidates) == self.num_types, "candidates")
-        _require(_within(candidates, NO_SOURCE, self.num_types), "candidates")
+        _require(_within(candidates, NO_SOURCE, self.num_types + 1), "candidates")
         return self.sources, self.probes, candidates

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 TIMESCALES = 16
-NO_SOURCE = -1  # as a candidate; the candidate D stands for events of every type
+NO_SOURCE = -1  # as a candidate. D stands for events of every type, and D + 1 for one event at time 0.
 
 
 class Sources(NamedTuple):
