@@ -31,7 +31,7 @@ class Snapshots(NamedTuple):
 
 class DySAT(nn.Module):
     name = "dysat"
-    epochs, patience, learning_rate, sparsity = 60, 10, 0.01, 0.15
+    epochs, patience, learning_rate, sparsity = 60, 10, 0.01, 0.3
     trials = staticmethod(period_trials)
 
     def __init__(self, links: Links, periods: Periods) -> None:

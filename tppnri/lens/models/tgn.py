@@ -16,6 +16,7 @@ from tppnri.lens.protocol import Query
 from tppnri.lens.trials import Trials, link_trials
 
 SIZE, HEADS, FREQUENCIES, NEIGHBOURS, BATCH, DROPOUT = 32, 2, 14, 10, 200, 0.1
+RANDOM_PAIR_WEIGHT = 0.2
 CONTACT = FREQUENCIES + 2  # a contact is described by its age, its direction and its weight
 
 
@@ -136,12 +137,18 @@ class TGN(nn.Module):
         return scores
 
     def losses(self, links: Links, rng: np.random.Generator) -> Iterator[Tensor]:
-        """One pass, in which each link should score above one from its source to a random node."""
+        """One pass, in which each link should score above its source with a random node, and above a random pair.
+
+        Without random pairs, the scores of idle sources would never be trained.
+        """
         contacts = Contacts(links)
         for batch, memory in self._replay(contacts, len(links.nodes)):
             sources, targets, times = (field[batch][::2] for field in (contacts.nodes, contacts.others, contacts.times))
             if len(times):
                 nodes = np.concatenate([sources, targets, rng.integers(len(links.nodes), size=len(times))])
-                source, *others = self._attend(contacts, memory, self.inputs(links), nodes, np.tile(times, 3)).chunk(3)
-                linked, unlinked = (self.score(source, other) for other in others)
-                yield functional.softplus(-linked).mean() + functional.softplus(unlinked).mean()
+                ends = self._attend(contacts, memory, self.inputs(links), nodes, np.tile(times, 3))
+                source, target, random = ends.chunk(3)
+                scores = self.score(torch.cat([source, source, random]), torch.cat([target, random, random.roll(1, 0)]))
+                linked, unlinked, unrelated = scores.chunk(3)
+                loss = functional.softplus(-linked) + functional.softplus(unlinked)
+                yield (loss + RANDOM_PAIR_WEIGHT * functional.softplus(unrelated)).mean()

@@ -131,7 +131,7 @@ def _neighbourhoods(summary: Mapping[str, Any]) -> Section:
         "Both were chosen on the validation periods."
     )
     rows = {
-        "\N{GREEK SMALL LETTER TAU}": f"{number(found['tau'])}: {percent(found['recall'])} of the test links are close, "
+        "\N{GREEK SMALL LETTER TAU}": f"{number(found['tau'])}: {percent(found['recall'])} of test links are close, "
         f"and {percent(found['false_positive_rate'])} of other pairs",
         "\N{GREEK SMALL LETTER DELTA}": f"{number(found['delta'])}: typically {found['members']:.0f} members",
         "Removal test": f"{'Passed' if found['passed'] else 'Failed'}. Over {found['links']} test links, removing the "
