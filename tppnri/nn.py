@@ -11,6 +11,7 @@ from torch.nn.functional import pad, softplus
 
 from tppnri import ops
 from tppnri.errors import InputError
+from tppnri.padded import PaddedTerms, run_padded
 from tppnri.steps import Steps
 
 if TYPE_CHECKING:
@@ -47,14 +48,16 @@ class _DefaultNetwork(nn.Module):
     def __init__(self, num_types: int, hidden_size: int) -> None:
         super().__init__()
         channels = (hidden_size + 1) // 2
-        self.log_rate = nn.Parameter(torch.linspace(math.log(0.1), math.log(10), channels + 2)[1:-1].repeat(2))
+        self.log_rate = nn.Parameter(torch.linspace(math.log(0.01), math.log(100), channels + 2)[1:-1].repeat(2))
         # An event starts out causing half an event in all, so the process is stable on any graph.
         self.additive = nn.Parameter(torch.full((num_types, num_types, channels), -math.log(2 * num_types * channels)))
         self.logarithmic = nn.Parameter(torch.zeros(num_types, num_types, hidden_size - channels))
-        self.forget_logit = nn.Parameter(torch.full((num_types, num_types), -2 - math.log(num_types)))
+        # What all of a target's sources have in common, such as a delay, is learned from all their events at once.
+        self.shared_logarithmic = nn.Parameter(torch.zeros(num_types, hidden_size - channels))
+        self.forget_logit = nn.Parameter(torch.full((num_types, num_types), -math.log(num_types + 1) / 2))
 
     def weights(self) -> ops.DefaultWeights:
-        response = torch.cat([softplus(self.additive), self.logarithmic], -1)
+        response = torch.cat([softplus(self.additive), self.logarithmic + self.shared_logarithmic], -1)
         response = pad(response, (0, len(self.log_rate) - response.shape[-1]))
         return ops.DefaultWeights(self.log_rate.exp(), response, torch.zeros_like(response[0]))
 
@@ -106,6 +109,32 @@ class MessagePassingTPP(nn.Module):
     ) -> Tensor:
         """One value per sequence, in nats."""
         return ops.log_likelihood(self._steps(events), *self.op_parameters(adjacency), state, mask, self.backend)
+
+    def padded(
+        self,
+        gaps: Tensor,
+        types: Tensor,
+        adjacency: Tensor,
+        present: Tensor | None = None,
+        *,
+        tail: Tensor | float = 0.0,
+        score_first: bool = True,
+        hidden: bool = False,
+        state: ops.State | None = None,
+        mask: Tensor | None = None,
+    ) -> PaddedTerms:
+        """The terms of each event in `[sequences, length]` tensors, which stay on their device.
+
+        `gaps` is each event's wait since the one before, or since the start. `present` is false at padding, whose
+        gaps and types may hold anything. `tail` is the time observed after each sequence's last event. Without
+        `score_first`, each sequence's first event is only history. `hidden` also returns the state after each event.
+        """
+        parameters = self.op_parameters(adjacency)
+
+        def run(steps: Steps, state: ops.State | None) -> ops.Terms:
+            return ops.run(steps, *parameters, state, mask, self.backend)
+
+        return run_padded(run, gaps, types, present, tail, score_first, hidden, state)
 
     def _steps(self, events: Events | Steps) -> Steps:
         if isinstance(events, Steps):

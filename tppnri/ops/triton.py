@@ -19,6 +19,7 @@ from tppnri.steps import Steps
 # Telling whether a loss weighs all sequences alike would mean waiting for the GPU.
 ONE_PASS_LIKELIHOOD = False
 DEVICE_TYPE = "cuda"
+OLDEST_CAPABILITY = (7, 5)
 
 # For each of the tape, the copies of the gradients and the slices' terms. Only a single group or slice may need more.
 SCRATCH_BYTES = 512 * 2**20
@@ -33,11 +34,17 @@ _HAS_COMPILER = bool(os.environ.get("CC") or shutil.which("gcc") or shutil.which
 def why_unavailable() -> str | None:
     if not torch.cuda.is_available() or torch.version.hip:
         return "PyTorch sees no NVIDIA GPU"
+    if torch.cuda.get_device_capability() < OLDEST_CAPABILITY:
+        return "this GPU is older than the RTX 20 series"
     if not _INSTALLED:
         return "Triton is not installed. It comes with PyTorch's CUDA builds for Linux"
     if not _HAS_COMPILER:
         return "Triton needs a C compiler. Install gcc and Python's headers"
     return None
+
+
+# What `torch.compiler.assume_constant_result` does, without importing the compiler.
+why_unavailable._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 class Plan(NamedTuple):
@@ -82,6 +89,21 @@ def _tape_slots(num_steps: int, bits: int) -> int:
     return lower_levels * (2**bits - 1) + (last >> (lower_levels * bits)) + 1
 
 
+def _fit_scratch(plan: Plan, num_steps: int, state_bytes: int, num_sums: int) -> tuple[int, torch.dtype, int]:
+    """As many groups as the budget allows, the type of their sums, and the bits of the longest tape that then fits."""
+
+    def tape_bytes(bits: int) -> int:
+        return (state_bytes + 16 * plan.slices) * _tape_slots(num_steps, bits)
+
+    groups = min(plan.groups, max(1, SCRATCH_BYTES // tape_bytes(FEWEST_TAPE_BITS)))
+    for dtype in (torch.float32, torch.float64):
+        groups = min(groups, max(1, SCRATCH_BYTES // (dtype.itemsize * num_sums)))
+        if num_steps <= LONGEST_FLOAT32_SUM * groups:
+            break
+    fitting = [bits for bits in range(1, MOST_TAPE_BITS + 1) if groups * tape_bytes(bits) <= SCRATCH_BYTES]
+    return groups, dtype, max([FEWEST_TAPE_BITS, *fitting])
+
+
 def _kernels(module: str) -> ModuleType:
     """Imported on first use: Triton may be missing, and is slow to import."""
     return import_module(f"tppnri.kernels.{module}")
@@ -116,6 +138,7 @@ def _launch(name: str, plan: Plan, steps: Steps, process: Process, state: State,
         PAPER=plan.paper,
         SHAPE=_kernels("layout").Shape(size, plan.channels, plan.targets, plan.taped),
         num_warps=plan.warps,
+        maxnreg=255,  # left to itself, the assembler sometimes settles for 40 and spills the rest
     )
 
 
@@ -146,14 +169,7 @@ def backward(
     # Multiples of 16 keep every part aligned alike, whatever the sizes.
     sizes = [16 if own else 16 * _ceiling(shape.numel(), 16) for shape, own in zip(shapes, own_sums, strict=True)]
 
-    slot_bytes = 4 * plan.taped * hidden.shape[1:].numel() + 16 * plan.slices
-    groups = min(plan.groups, max(1, SCRATCH_BYTES // (slot_bytes * _tape_slots(count, FEWEST_TAPE_BITS))))
-    for dtype in (torch.float32, torch.float64):
-        groups = min(groups, max(1, SCRATCH_BYTES // (dtype.itemsize * sum(sizes))))
-        if count <= LONGEST_FLOAT32_SUM * groups:
-            break
-    roomy = range(MOST_TAPE_BITS, FEWEST_TAPE_BITS, -1)
-    bits = next((b for b in roomy if groups * slot_bytes * _tape_slots(count, b) <= SCRATCH_BYTES), FEWEST_TAPE_BITS)
+    groups, dtype, bits = _fit_scratch(plan, count, 4 * plan.taped * hidden.shape[1:].numel(), sum(sizes))
     slots = _tape_slots(count, bits)
 
     shared = hidden.new_zeros(groups, sum(sizes), dtype=dtype)
@@ -170,7 +186,7 @@ def backward(
         *(_empty(hidden, groups, plan.slices, slots, 2, dtype=torch.float64), slots, bits),
     )
 
-    totals = zip(torch.split_with_sizes_copy(shared.sum(0), sizes), sums, shapes, own_sums, strict=True)
+    totals = zip(torch.ops.aten.split_with_sizes_copy(shared.sum(0), sizes), sums, shapes, own_sums, strict=True)
     gradients = [d_hidden, *(own_sum if own else x[: shape.numel()].view(shape) for x, own_sum, shape, own in totals)]
     if plan.paper:
         gradients[4:] = _kernels("packing").unpack(type(weights)(*gradients[4:]), hidden.shape[2])
