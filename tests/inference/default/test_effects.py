@@ -82,3 +82,11 @@ def test_sequences_cut_from_a_running_process_begin_excited():
     early = model.intensity(table[table["sequence"] == table["sequence"].iloc[0]], [0.0])
     np.testing.assert_allclose(early, 1.0, rtol=0.3)
     assert model.simulate(5.0, 2000).num_events / (2000 * 5 * 2) == pytest.approx(1.0, rel=0.12)
+
+
+def test_a_delay_a_hundred_million_times_shorter_than_the_gaps():
+    rng = np.random.default_rng(0)
+    table = cascade(
+        rng, np.eye(2, k=1), np.array([[3e-5, 0]]), 1e7, lambda source, _: rng.exponential(1e-4, len(source))
+    )
+    assert edges(fit(table, 1e7)).loc[(0, 1), "delay"] == pytest.approx(1e-4, rel=0.25)

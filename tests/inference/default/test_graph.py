@@ -82,8 +82,8 @@ def test_sharing_a_make_is_not_an_edge_when_sequences_are_brief():
 
 def test_a_shared_rhythm_is_not_an_edge():
     rng = np.random.default_rng(0)
-    table = cascade(rng, np.zeros((10, 10)), np.full((1, 10), 0.2), 8000)
-    model = fit(table[rng.random(len(table)) < 0.5 + 0.45 * np.sin(table["time"] / 16)], 8000)
+    table = cascade(rng, np.zeros((10, 10)), np.full((1, 10), 0.2), 30_000)
+    model = fit(table[rng.random(len(table)) < 0.5 + 0.48 * np.sin(table["time"] / 16)], 30_000)
     assert not selected(model)
     assert "shared_activity" in [warning["code"] for warning in model.summary_["warnings"]]
 

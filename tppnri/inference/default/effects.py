@@ -45,6 +45,8 @@ def summarise(posterior: Posterior) -> Summary:
         log_odds = _beyond_negligible(posterior, term, effects)
         wide = _is_lasting(posterior.timescales, term)
         lasting += int((wide & (log_odds > 0) & (term.kind == EDGE)).sum())
+        if term.inhibits:
+            wide |= posterior.timescales.width(term.shape) >= posterior.rhythm_width
         # Such a pair keeps the odds that it had before any evidence.
         log_odds = torch.where(wide, log_odds.clamp_max(-torch.tensor(types).log()), log_odds)
         squares.append(_as_square(term, effects._replace(log_odds=log_odds)))

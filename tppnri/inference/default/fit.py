@@ -12,9 +12,9 @@ from tppnri.errors import InputError, Notice
 from tppnri.events import Events
 from tppnri.inference.default.effects import summarise
 from tppnri.inference.default.observations import Observations
-from tppnri.inference.default.posterior import OWN_SHAPES_FROM, Posterior
+from tppnri.inference.default.posterior import NOTABLE_COMMON_SHARE, OWN_SHAPES_FROM, Posterior
 from tppnri.inference.default.predictive import predictive_model
-from tppnri.inference.default.term import COMMON, EDGE
+from tppnri.inference.default.term import EDGE
 from tppnri.inference.default.timescales import Timescales
 from tppnri.inference.options import UNKNOWN, FitOptions, Progress, forward_backend
 from tppnri.inference.result import Fit, pair_table, too_few_events
@@ -24,7 +24,6 @@ MOST_TYPES = 3000  # the op holds a response for every pair, which is 1.2 GB her
 MOST_SWEEPS = 8, 12
 SETTLED_EDGES = 0.05, 0.02  # a share of the edges
 SETTLED_LIKELIHOOD = 5e-3, 2e-3  # nats per event
-NOTABLE_COMMON_SHARE = 0.15
 
 
 @dataclass
@@ -115,8 +114,7 @@ def _result(posterior: Posterior, position: _Position, events: Events) -> Fit:
 
 
 def _notices(posterior: Posterior, lasting: int) -> list[Notice]:
-    term, data, notices = posterior.excitation, posterior.intensity.data, []
-    common = float((term.response[term.kind == COMMON] @ data.exposure[data.num_types]).sum() / data.counts.sum())
+    data, common, notices = posterior.intensity.data, posterior.common_share, []
     if common >= NOTABLE_COMMON_SHARE:
         message = (
             f"{common:.0%} of the events follow the activity of all types together, as under a shared rhythm or a "

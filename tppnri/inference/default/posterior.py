@@ -25,6 +25,7 @@ CLEAR_SIZE, CLEAR_MISFIT = 6.0, 4.0
 CLEAR_SHORTFALL, SOME_SHORTFALL = -4.5, -2.0
 BRIEF = 0.1, 5.0  # events per type and sequence: too few for precise rates of their own, but enough to show a make
 MANY_SEQUENCES = 50
+NOTABLE_COMMON_SHARE = 0.15
 MOST_INHIBITORS = 12
 DEEPEST_INHIBITION = 40.0  # nats: the data may allow any depth, but one stray event would then cost dearly
 FALSE_ALARM = 0.2  # the search ends if no pair is this likely to inhibit
@@ -56,12 +57,11 @@ class Posterior:
         for kind in (SELF, SELF, COMMON, SELF, COMMON, SELF, COMMON):
             intensity = update_shared_shape(term, kind, intensity, timescales)
 
-        eligible = 1 / timescales.rate <= timescales.widest_edge
         stated = torch.from_numpy(known.T), torch.from_numpy(options.inputs)
-        candidates, z_scores = choose_candidates(intensity, *stated, eligible)
+        candidates, z_scores = choose_candidates(intensity, *stated, timescales.of_edges)
         full = Term.start(False, candidates, counts)
         excess = (z_scores[full.kind == EDGE].clamp_min(0) ** 2 - 4).clamp_min(0).sum(0) + 1e-3
-        excess *= eligible
+        excess *= timescales.of_edges
         full.share(EDGE, excess / excess.sum() @ timescales.exponentials)
         open_pairs = np.count_nonzero(known) - np.count_nonzero(known.diagonal())
         full.priors[EDGE] = replace(full.priors[EDGE], pairs=max(int(open_pairs), 1))
@@ -120,6 +120,18 @@ class Posterior:
         self.sweeps += 1
 
     @property
+    def common_share(self) -> float:
+        """Of the events: those that answer to events of any type."""
+        data, term = self.intensity.data, self.excitation
+        return float((term.response[term.kind == COMMON] @ data.exposure[data.num_types]).sum() / data.counts.sum())
+
+    @property
+    def rhythm_width(self) -> float:
+        """Under a shared rhythm, every type falls short after every other. This is the timescale from which it does."""
+        shared = self.common_share >= NOTABLE_COMMON_SHARE
+        return float(self.timescales.width(self.excitation.shared[COMMON])) if shared else torch.inf
+
+    @property
     def has_brief_sequences(self) -> bool:
         data = self.intensity.data
         return len(data.durations) >= MANY_SEQUENCES and BRIEF[0] <= data.events_per_cell < BRIEF[1]
@@ -167,7 +179,8 @@ class Posterior:
         shortfall, deepest = z_scores.min(-1)
         width = 1 / timescales.rate[deepest]
         shortfall *= (width <= timescales.sequence_length / 8) & (excitation.kind != COMMON)
-        shortfall *= (width <= timescales.widest_edge) | (excitation.kind == SELF)
+        plausible = timescales.of_edges[deepest] & (width < self.rhythm_width)
+        shortfall *= plausible | ((excitation.kind == SELF) & (width >= timescales.narrowest))
         if shortfall.min() >= CLEAR_SHORTFALL:
             return
         most = min(int((shortfall < SOME_SHORTFALL).sum(1).max()), MOST_INHIBITORS)

@@ -20,8 +20,9 @@ LARGEST_ATOM = 5.0  # the prior deviation of an atom's size
 SLACK = 8.0
 NEGLIGIBLE = 1e-9
 
-# A response of all types to all is also a complete graph. Among few types such a graph is plausible, so the response
-# must be much slower than the edges or, from SOME_TYPES on, span several events, as a rhythm does.
+# A response of all types to all is also a complete graph. Below MANY_TYPES such a graph is plausible, so the response
+# must span several events, as a rhythm does. Below SOME_TYPES it must also be much slower than the other responses.
+CLEAR_RESPONSE = 0.05
 SOME_TYPES, MANY_TYPES, SLOWER, SEVERAL_GAPS = 8, 16, 4.0, 3.0
 
 
@@ -33,7 +34,10 @@ class _Reshaped(NamedTuple):
     variance: Tensor  # [problems]: see `Term.shape_variance`
 
 
-def update_shared_shape(term: Term, kind: int, intensity: Intensity, timescales: Timescales) -> Intensity:
+def update_shared_shape(
+    term: Term, kind: int, intensity: Intensity, timescales: Timescales, atoms: Tensor | None = None
+) -> Intensity:
+    """`atoms` replaces the ones that this kind of column may be built from."""
     columns = term.kind == kind
     probability = term.probability * columns
     if kind == EDGE and probability[term.has_own_shape].sum() > (probability.sum() / 2).clamp_min(3):
@@ -43,7 +47,7 @@ def update_shared_shape(term: Term, kind: int, intensity: Intensity, timescales:
         return term.written_into(intensity).with_better_base()
 
     sharing = columns & ~term.has_own_shape
-    atoms = _atoms(term, kind, timescales)
+    atoms = _atoms(term, kind, timescales) if atoms is None else atoms
     if not len(atoms) or probability[sharing].sum() < 0.5 or not (term.size * term.scale)[sharing].any():
         return intensity
     if kind == COMMON:
@@ -73,10 +77,11 @@ def _atoms(term: Term, kind: int, timescales: Timescales) -> Tensor:
     types = len(term.kind)
     if kind != COMMON or types >= MANY_TYPES:
         return timescales.edge_atoms if kind == EDGE else timescales.atoms
-    found = [other for other in (EDGE, SELF) if term.probability[term.kind == other].sum() >= 0.5]
-    least = min((SLOWER * float(timescales.width(term.shared[other])) for other in found), default=0.0)
-    if types >= SOME_TYPES:
-        least = min(least, SEVERAL_GAPS)
+    least = SEVERAL_GAPS
+    if types < SOME_TYPES:
+        # A rhythm would make each type follow itself, so where nothing responds there is none.
+        found = term.kind[(term.probability > 0.5) & (term.size > CLEAR_RESPONSE) & (term.kind != COMMON)].unique()
+        least = max(least, SLOWER * min(timescales.width(term.shared[found]).tolist(), default=np.inf))
     return timescales.atoms[timescales.width(timescales.atoms) >= least]
 
 

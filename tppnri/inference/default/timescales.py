@@ -36,12 +36,13 @@ class Timescales:
         # An effect of one type on another must fit many times into the log, or it is one drift that meets another.
         total = events.observed_time / self.time_unit
         repeated = np.clip(SOME_GAPS, total / MANY_REPEATS, total / FEW_REPEATS)
-        self.widest_edge = repeated if max_lag is None else np.inf
+        self.widest_edge = max(repeated, 2 * self.tick) if max_lag is None else np.inf
 
-        fastest = max(_short_gap(events), events.tick) / self.time_unit
+        shortest, short = _short_gaps(events) / self.time_unit
+        fastest = max(min(shortest, short / 10), self.tick)
         slowest = min(self.sequence_length / 2.5, self.max_lag / 2, MOST_GAPS)
-        # Where one end must go, keep the slow one within reach of the mean gap.
-        slowest = min(slowest, max(fastest * MOST_SPAN, 10.0))
+        # Where one end must go, keep ten mean gaps within reach, unless that would lose a tenth of the gaps.
+        slowest = min(slowest, max(fastest * MOST_SPAN, min(10.0, short / 3 * MOST_SPAN or np.inf)))
         fastest = slowest / np.clip(slowest / (fastest or 1e-300), LEAST_SPAN, MOST_SPAN)
         self.rate = torch.tensor(1 / np.geomspace(fastest, slowest, TIMESCALES)).float().double()
 
@@ -49,8 +50,12 @@ class Timescales:
         self.exponentials = chains[0]
         # Blends of neighbours let one atom stand for a timescale between two rates.
         atoms = torch.cat([*chains, *((chain[1:] + chain[:-1]) / 2 for chain in chains)])
-        self.atoms = atoms[atoms @ self.rate**-2 <= self.max_lag]  # [atoms, TIMESCALES]: densities, never negative
+        atoms = atoms[atoms @ self.rate**-2 <= self.max_lag]
+        # Within a tick events are placed at random, so a narrower shape could only fit that noise.
+        self.narrowest = min(self.tick / 3, 1 / float(self.rate[-2]))
+        self.atoms = atoms[self.width(atoms) >= self.narrowest]  # [atoms, TIMESCALES]: densities, never negative
         self.edge_atoms = self.atoms[self.width(self.atoms) <= self.widest_edge]
+        self.of_edges = (1 / self.rate >= self.narrowest) & (1 / self.rate <= self.widest_edge)  # a mask of the rates
 
     def _chain(self, first: int, stages: int) -> Tensor:
         """The density of a sum of exponential waits, one at each of some consecutive rates."""
@@ -90,9 +95,10 @@ def _typical_length(events: Events) -> float:
     return float(np.average(events.windows.durations, weights=weights if weights.any() else None))
 
 
-def _short_gap(events: Events) -> float:
+def _short_gaps(events: Events) -> np.ndarray:
+    """The 1% and 10% quantiles of the gaps that are not 0."""
     gaps = np.diff(events.times)
     within = np.ones(len(gaps) + 2, bool)
     within[events.offsets] = False
     gaps = gaps[within[1:-1] & (gaps > 0)]
-    return float(np.quantile(gaps, 0.01)) if len(gaps) else 0.0
+    return np.quantile(gaps, [0.01, 0.1]) if len(gaps) else np.zeros(2)
