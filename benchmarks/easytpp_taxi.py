@@ -130,7 +130,7 @@ def main():
     for goal in MODELS:
         reached = {name: curve.index[curve >= curves[goal].max()].min() for name, curve in curves.items()}
         table[f"CPU s to {goal}'s dev"] = pd.Series(reached)
-    print(table.T.to_string(float_format="{:,.4g}".format, na_rep="-"))
+    print(table.T.to_string(float_format=lambda x: f"{x:,.0f}" if x >= 1000 else f"{x:.4g}", na_rep="-"))
 
 
 if __name__ == "__main__":

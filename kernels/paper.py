@@ -68,16 +68,17 @@ def _linear_gradient(d_y, x, w, d_w, block, SHAPE: tl.constexpr):
         _add(_square(d_w.matrices, block, SHAPE), d_y[:, None] * x[None, :])
         d_x = tl.sum(tl.load(_square(w.matrices, block, SHAPE)) * d_y[:, None], 0)
     else:
-        _add(_square(d_w.matrices, block, SHAPE), tl.dot(tl.trans(d_y), x, input_precision="ieee"))
+        # With one operand for all gates the compiler holds it in registers, and spills. Hence a negligible addend.
+        apart = x + block * 1e-37
+        _add(_square(d_w.matrices, block, SHAPE), tl.dot(tl.trans(d_y), apart, input_precision="ieee"))
         d_x = tl.dot(d_y, tl.load(_square(w.matrices, block, SHAPE)), input_precision="ieee")
     return d_x
 
 
 @triton.jit
-def _gate_parts(x, hidden, w, CELL: tl.constexpr, gate, SHAPE: tl.constexpr):
-    """What a gate takes from the input, and from the state."""
-    from_input = _linear(x, w, CELL[0] + gate, SHAPE) + _vector(w, CELL[2] + gate, SHAPE)
-    return from_input, _linear(hidden, w, CELL[1] + gate, SHAPE) + _vector(w, CELL[3] + gate, SHAPE)
+def _gates(x, w, weights, biases, SHAPE: tl.constexpr):
+    """One side's share of reset, keep and candidate. In a row, so that only one operand fills registers at a time."""
+    return [_linear(x, w, weights + gate, SHAPE) + _vector(w, biases + gate, SHAPE) for gate in (0, 1, 2)]
 
 
 @triton.jit
@@ -91,13 +92,11 @@ def _gate_gradient(d_input, d_state, x, hidden, w, d_w, CELL: tl.constexpr, gate
 @triton.jit
 def _gru(x, hidden, w, CELL: tl.constexpr, SHAPE: tl.constexpr):
     """The new state, and what its gradient needs."""
-    from_input, from_hidden = _gate_parts(x, hidden, w, CELL, RESET, SHAPE)
-    reset = tl.sigmoid(from_input + from_hidden)
-    from_input, from_hidden = _gate_parts(x, hidden, w, CELL, KEEP, SHAPE)
-    keep = tl.sigmoid(from_input + from_hidden)
-    from_input, from_hidden = _gate_parts(x, hidden, w, CELL, CANDIDATE, SHAPE)
-    candidate = tanh(from_input + reset * from_hidden)
-    return candidate + keep * (hidden - candidate), (reset, keep, candidate, from_hidden)
+    from_hidden = _gates(hidden, w, CELL[1], CELL[3], SHAPE)
+    from_input = _gates(x, w, CELL[0], CELL[2], SHAPE)
+    reset, keep = tl.sigmoid(from_input[0] + from_hidden[0]), tl.sigmoid(from_input[1] + from_hidden[1])
+    candidate = tanh(from_input[2] + reset * from_hidden[2])
+    return candidate + keep * (hidden - candidate), (reset, keep, candidate, from_hidden[2])
 
 
 @triton.jit
