@@ -24,9 +24,7 @@ def register(commands: flags.Commands) -> None:
 
 def explain(options: Namespace) -> None:
     """Give the earlier events behind one event, or every event's likeliest parent and root cause as CSV."""
-    from tppnri.results import RESULT_FILES
-
-    output.check_file(options.out, options.events, options.windows, *(options.model / name for name in RESULT_FILES))
+    flags.check_out(options, options.events)
     model, events = flags.load_model_and_events(options)
 
     def as_written(table: pd.DataFrame) -> pd.DataFrame:

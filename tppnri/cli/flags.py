@@ -105,6 +105,14 @@ def set_threads(options: Namespace) -> None:
         torch.set_num_threads(options.threads)
 
 
+def check_out(options: Namespace, *inputs: Path | None) -> None:
+    """Refuses an --out file that would replace one of the inputs, or a file of the model."""
+    from tppnri.results import RESULT_FILES
+
+    results = [options.model / name for name in RESULT_FILES] if options.model else []
+    output.check_file(options.out, *inputs, options.windows, options.model, *results)
+
+
 def load_model(options: Namespace) -> TPPNRI:
     from tppnri.model import load
 

@@ -55,7 +55,7 @@ def predict(options: Namespace) -> None:
     """Say what happens next after the end of each sequence, and how much of it within a horizon."""
     from tppnri.events.wording import show_time
 
-    output.check_file(options.out, options.events, options.windows)
+    flags.check_out(options, options.events)
     model, events = flags.load_model_and_events(options)
     horizon = flags.length_of_time(options.horizon, "--horizon", model.record_.reading)
     sequences, types = model.predict(events, horizon, draws=options.draws, seed=options.seed)
@@ -79,7 +79,7 @@ def intensity(options: Namespace) -> None:
 
     from tppnri.readers import parse_time
 
-    output.check_file(options.out, options.events, options.windows)
+    flags.check_out(options, options.events)
     model, events = flags.load_model_and_events(options)
     if options.at:
         times = np.array([parse_time(time, events.reading) for time in options.at])

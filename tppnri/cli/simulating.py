@@ -32,7 +32,7 @@ def register(commands: flags.Commands) -> None:
 
 def simulate(options: Namespace) -> None:
     """Draw events from a fitted model, or from the paper's Hawkes benchmark, as CSV."""
-    output.check_file(options.out, options.history, options.windows, options.truth)
+    flags.check_out(options, options.history, options.truth)
     output.check_file(options.truth)
     _refuse(
         options, MODEL_ONLY if options.benchmark else BENCHMARK_ONLY, "a model" if options.benchmark else "--benchmark"
