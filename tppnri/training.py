@@ -108,7 +108,20 @@ def _split(events: Events, validation: Events | float, seed: int) -> tuple[Event
     if not isinstance(validation, Events):
         return *events.split(validation, seed), events
     validation = validation.relabel(events.labels)
+    if _silences(events, validation) or _silences(validation, events):
+        raise InputError(
+            "The validation events come from another period than the training events, but their windows overlap, so "
+            "each would take the other's period for silence. Leave out --start, --end and --windows, or put all "
+            "events in one file and give --validation a share."
+        )
     return events, validation, Events.collate([events, validation])
+
+
+def _silences(earlier: Events, later: Events) -> bool:
+    """Whether all of `later` follows all of `earlier`, and yet a window of one reaches into those of the other."""
+    if not (earlier.num_scored and later.num_scored) or earlier.times.max() > later.times.min():
+        return False
+    return bool(earlier.windows.ends.max() > later.windows.starts.min() + 1.5 * earlier.tick)
 
 
 def _how_held_out(events: Events, validation: Events | float, training: Events) -> str:

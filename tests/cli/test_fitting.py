@@ -120,3 +120,27 @@ def test_an_interrupted_fit_keeps_the_earlier_result_and_resumes_to_the_same_one
     assert outcome.status == 0 and "no checkpoint" not in outcome.err
     assert Path("run/edges.csv").read_text() == Path("uninterrupted/edges.csv").read_text() != earlier
     assert not Path("run/checkpoint.safetensors").exists()
+
+
+def test_one_table_of_windows_serves_the_training_and_the_validation_file(run):
+    hawkes_table().query("sequence < 15").to_csv("train.csv", index=False)
+    hawkes_table().query("sequence >= 15").to_csv("held.csv", index=False)
+    pd.DataFrame({"sequence": range(20), "start": 0, "end": 30}).to_csv("windows.csv", index=False)
+    fit = "fit train.csv --validation held.csv --out run --json"
+    expected, found = (run(f"{fit} {flags}").json() for flags in ("--start 0 --end 30", "--windows windows.csv"))
+    assert found["log_likelihood"] == pytest.approx(expected["log_likelihood"])
+    assert (found["sequences"], found["warnings"]) == (15, [])
+
+    pd.DataFrame({"sequence": range(21), "start": 0, "end": 30}).to_csv("windows.csv", index=False)
+    found = run(f"{fit} --windows windows.csv").json()
+    assert found["sequences"] == 16 and "sequences '20' have no events" in found["warnings"][0]["message"]
+
+
+def test_a_validation_period_is_not_taken_for_silence(run):
+    hawkes_table().query("time < 20").to_csv("early.csv", index=False)
+    hawkes_table().query("time >= 20").to_csv("late.csv", index=False)
+    assert run("fit early.csv --validation late.csv --out run").status == 0
+    for files in ("early.csv --validation late.csv", "late.csv --validation early.csv"):
+        for window in ("--start 0", "--end 30"):
+            outcome = run(f"fit {files} {window} --out run")
+            assert outcome.status == 2 and "windows overlap" in outcome.err

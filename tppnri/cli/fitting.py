@@ -129,19 +129,20 @@ def fit(options: Namespace) -> None:
     """Infer which types drive which, and write the edges and the model to a folder."""
     from tppnri import results
     from tppnri.model import TPPNRI
-    from tppnri.readers import describe_text
+    from tppnri.readers import describe_text, share_windows
 
     flags.set_threads(options)
     results.check_destination(options.out)
     replaced = {(options.out / name).resolve() for name in results.RESULT_FILES}
     if options.events.resolve() in replaced:
         raise InputError(f"The results would replace {options.events}. Choose another folder for --out.")
-    events = flags.read(options.events, options)
-    print(describe_text(events), end="\n\n", file=sys.stderr if options.json else sys.stdout, flush=True)
-    validation = options.validation
+    events, validation = flags.read(options.events, options), options.validation
     if isinstance(validation, Path):
         validation = flags.read(validation, options, events.reading)
+        if options.windows:
+            events, validation = share_windows(events, validation)
         output.warn(validation.notices)
+    print(describe_text(events), end="\n\n", file=sys.stderr if options.json else sys.stdout, flush=True)
 
     given = {name: getattr(options, name) for name in MODEL_FLAGS if getattr(options, name) is not None}
     max_lag = flags.length_of_time(options.max_lag, "--max-lag", events.reading)

@@ -1,7 +1,7 @@
 """Reads users' files and tables."""
 
 from tppnri.readers.description import describe, describe_text
-from tppnri.readers.events import read_events
+from tppnri.readers.events import read_events, share_windows
 from tppnri.readers.pairs import read_known, read_pairs, read_prior
 from tppnri.readers.table import Table, read_table
 from tppnri.readers.times import parse_time
@@ -16,4 +16,5 @@ __all__ = [
     "read_pairs",
     "read_prior",
     "read_table",
+    "share_windows",
 ]

@@ -71,9 +71,8 @@ def read_events(
     if windows is not None:
         windows, sequences, names = _read_windows(windows, sequences, names, reading)
     notices = table.notices + checks.column_notices(table, times, types, labels, names, like is None, span)
-    if windows is not None and len(quiet := np.flatnonzero(np.bincount(sequences, minlength=len(names)) == 0)):
-        message = f"The sequences {show_labels([names[k] for k in quiet])} have no events: their windows are silence."
-        notices.append(Notice("empty_sequences", message))
+    if windows is not None:
+        notices += _silence([names[k] for k in np.flatnonzero(np.bincount(sequences, minlength=len(names)) == 0)])
     rules = Rules(
         start=None if start is None else parse_time(start, reading),
         end=None if end is None else parse_time(end, reading),
@@ -97,6 +96,25 @@ def read_events(
             "Check --start, --end, --windows and --span against its times, and --sequence against its columns."
         )
     return with_doubts(replace(events, notices=(*notices, *events.notices), reading=events.reading | reading))
+
+
+def share_windows(events: Events, validation: Events) -> tuple[Events, Events]:
+    """Of two files that were read with one table of windows, neither takes the other's sequences for silence."""
+    validation = validation[np.diff(validation.offsets) > 0]
+    held_out, names = set(validation.sequence_labels), np.array(events.sequence_labels, object)
+    empty = np.diff(events.offsets) == 0
+    kept = ~empty | np.array([name not in held_out for name in names])
+
+    def noting(part: Events, silent: list[str]) -> Events:
+        others = (notice for notice in part.notices if notice.code != "empty_sequences")
+        return replace(part, notices=(*_silence(silent), *others))
+
+    return noting(events[kept], names[kept & empty].tolist()), noting(validation, [])
+
+
+def _silence(names: list[str]) -> list[Notice]:
+    message = f"The sequences {show_labels(names)} have no events: their windows are silence."
+    return [Notice("empty_sequences", message)] if names else []
 
 
 def _read_columns(source: Any, given: Mapping[str, str | int | None], remembered: Mapping[str, Any]) -> Table:
