@@ -116,3 +116,30 @@ def test_what_a_fitted_model_simulates_passes_its_rescaling_test(make_model, tic
 def test_an_unfitted_model_says_so():
     with pytest.raises(tppnri.InputError, match="not fitted"):
         tppnri.TPPNRI().edges()
+
+
+def devices(seed, start=0, rates_seed=None):
+    """Each device has its own rates."""
+    rng, rates = np.random.default_rng(seed), np.random.default_rng(rates_seed or seed).gamma(1, 30, (30, 3))
+    cells = np.repeat(np.arange(rates.size), rng.poisson(rates.ravel()))
+    return pd.DataFrame({"sequence": cells // 3, "type": cells % 3, "time": start + rng.uniform(0, 100, len(cells))})
+
+
+def renamed(table):
+    return table.assign(sequence=table["sequence"] + 1000)
+
+
+def test_other_sequences_under_the_same_labels_do_not_inherit_base_rates(tmp_path):
+    train, others = devices(1), devices(2)
+    tppnri.TPPNRI().fit(train).save(tmp_path)
+    model = tppnri.load(tmp_path)
+    assert model.score(others) == model.score(renamed(others))
+    validated = (tppnri.TPPNRI().fit(train, validation=table) for table in (others, renamed(others)))
+    assert len({model.summary_["log_likelihood"] for model in validated}) == 1
+
+
+def test_the_same_sequences_keep_their_base_rates():
+    train, later = devices(1), devices(2, start=100, rates_seed=1)
+    model = tppnri.TPPNRI().fit(train)
+    for table in (train, later, pd.concat([train, later]).query("50 < time < 150")):
+        assert model.score(table) > model.score(renamed(table)) + 0.1

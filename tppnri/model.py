@@ -147,20 +147,20 @@ class TPPNRI:
         """The log-likelihood per scored event, in nats. `history` holds earlier events of the same sequences."""
         if isinstance(fit := self.record_.fit, Ranking):
             return attention.log_likelihood(fit, self._conform(events, history), self.summary_["seed"])
-        return log_likelihood(self._process, self._conform(events, history))
+        return log_likelihood(*self._meet(events, history))
 
     def goodness_of_fit(self, events: EventSource, history: EventSource | None = None) -> GoodnessOfFit:
         """`score`, its gain over a model without edges, and a time-rescaling test for each type."""
         if isinstance(fit := self.record_.fit, Ranking):
             return attention.goodness_of_fit(fit, self._conform(events, history), self.summary_["seed"])
-        return goodness_of_fit(self._process, self._conform(events, history))
+        return goodness_of_fit(*self._meet(events, history))
 
     def intensity(self, events: EventSource, times: Any) -> pd.DataFrame:
         """Each type's events per unit of time at `times` (numbers or dates), given the events before each."""
         times = np.atleast_1d(times)
         if times.dtype.kind not in "iuf":
             times = np.array([parse_time(str(time), self.record_.reading) for time in times])
-        return intensity(self._process, self._conform(events), times.astype(float))
+        return intensity(*self._meet(events), times.astype(float))
 
     def predict(
         self, history: EventSource, horizon: float | None = None, *, draws: int = 400, seed: int = 0
@@ -169,7 +169,7 @@ class TPPNRI:
         if horizon is not None:
             require_positive("horizon", horizon)
         require_whole("draws", draws)
-        return predict(self._process, self._conform(history), horizon, draws, _generator(seed))
+        return predict(*self._meet(history), horizon, draws, _generator(seed))
 
     @overload
     def explain(self, events: EventSource) -> pd.DataFrame: ...
@@ -180,9 +180,9 @@ class TPPNRI:
     def explain(self, events: EventSource, row: int | None = None) -> pd.DataFrame | EventExplanation:
         """Every event's likeliest parent, root cause and background share, or all causes of the event in `row`."""
         if row is None:
-            return explain_all(self._process, self._conform(events))
+            return explain_all(*self._meet(events))
         require_whole("row", row, least=0)
-        return explain_event(self._process, self._conform(events), row)
+        return explain_event(*self._meet(events), row)
 
     def simulate(
         self,
@@ -205,7 +205,8 @@ class TPPNRI:
         if sequences is not None and history is not None:
             raise InputError("A history has one continuation per sequence. Leave out the number of sequences.")
         require_whole("sequences", 1 if sequences is None else sequences)
-        size, process = len(self.labels_), self._process
+        process, past = (self._process, None) if history is None else self._meet(history)
+        size = len(self.labels_)
         removed = np.zeros((size, size), dtype=bool)
         for pair in without_edges:
             ends = find_types(pair, self.labels_, "switch off")
@@ -214,7 +215,6 @@ class TPPNRI:
             removed[tuple(ends)] = True
         silenced = np.isin(np.arange(size), find_types(without_sources, self.labels_, "switch off"))
         changed = process.without_edges(removed).without_types(silenced)
-        past = None if history is None else self._conform(history)
         drawn = simulate(process, changed, past, sequences or 1, duration, _generator(seed))
         return replace(drawn, reading=self.record_.reading)
 
@@ -253,6 +253,10 @@ class TPPNRI:
             raise InputError(f"The {record.summary['method']} method cannot do this. Fit tppnri, hawkes or adm4.")
         event_rate = record.summary["scored_events"] / record.summary["observed_time"]
         return FittedProcess(record.fit, record.labels, record.tick, event_rate, record.summary["seed"], backend)
+
+    def _meet(self, source: EventSource, history: EventSource | None = None) -> tuple[FittedProcess, Events]:
+        process, events = self._process, self._conform(source, history)
+        return replace(process, fit=process.fit.for_sequences(events)), events
 
     def _conform(self, source: EventSource, history: EventSource | None = None) -> Events:
         record = self.record_

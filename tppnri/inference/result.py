@@ -1,8 +1,9 @@
 """What training returns, whatever the variant: all that scoring, forecasting, storage and the report need."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from tppnri.errors import FitError, Notice
 from tppnri.events import Events
+from tppnri.events.namesakes import are_namesakes
 from tppnri.inference.options import UNKNOWN
 from tppnri.ops import DefaultWeights, PaperWeights, State
 
@@ -42,6 +44,7 @@ class Fit:
 
     sequence_labels: Sequence[str] = ()
     sequence_log_base: Tensor | None = None  # [len(sequence_labels), types]
+    sequence_landmarks: np.ndarray | None = None  # [len(sequence_labels), 2], to know those sequences again
     start_hidden: Tensor | None = None  # [types, H]: what the unseen past has left in a new sequence's state
 
     def __post_init__(self) -> None:
@@ -56,6 +59,12 @@ class Fit:
     @property
     def variant(self) -> str:
         return "paper" if isinstance(self.weights, PaperWeights) else "default"
+
+    def for_sequences(self, events: Events) -> Self:
+        """Without the sequences' own base rates, if these are other sequences under the same labels."""
+        if self.sequence_landmarks is None or not are_namesakes(events, self.sequence_labels, self.sequence_landmarks):
+            return self
+        return replace(self, sequence_labels=(), sequence_log_base=None, sequence_landmarks=None)
 
     def log_base_of(self, sequence_labels: Sequence[str]) -> Tensor:
         """[sequences, types]: each sequence's own log base rates, or the shared ones if it was not in the fit."""

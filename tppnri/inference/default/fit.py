@@ -86,7 +86,8 @@ def _sweep(posterior: Posterior, position: _Position, options: FitOptions) -> bo
 
 def _score(fit: Fit, events: Events, options: FitOptions) -> float:
     steps, mask = events.to("cpu").steps(fit.time_unit, options.seed), torch.from_numpy(fit.inputs)
-    process = fit.weights, fit.message_weight, fit.update_gate, fit.log_base_of(events.sequence_labels)
+    log_base = fit.for_sequences(events).log_base_of(events.sequence_labels)
+    process = fit.weights, fit.message_weight, fit.update_gate, log_base
     terms = ops.run(steps, *process, fit.start_state(len(events)), mask, forward_backend(options.backend))
     total = float(terms.log_intensity.double().sum() - terms.integral.double().sum())
     return total / int(events.scored_counts[~fit.inputs].sum()) - math.log(fit.time_unit)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from tppnri import ops
 from tppnri.events import Events
+from tppnri.events.namesakes import landmarks
 from tppnri.inference.default.intensity import Intensity
 from tppnri.inference.default.posterior import Posterior
 from tppnri.inference.default.shapes import update_own_shapes, update_shared_shape
@@ -48,6 +49,7 @@ def predictive_model(posterior: Posterior, events: Events) -> dict[str, Any]:
         "time_unit": timescales.time_unit,
         "sequence_labels": events.sequence_labels if own else (),
         "sequence_log_base": intensity.base_rates.T.log().float().contiguous() if own else None,
+        "sequence_landmarks": landmarks(events) if own else None,
         "start_hidden": start,
     }
 
