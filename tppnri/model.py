@@ -215,7 +215,7 @@ class TPPNRI:
             removed[tuple(ends)] = True
         silenced = np.isin(np.arange(size), find_types(without_sources, self.labels_, "switch off"))
         changed = process.without_edges(removed).without_types(silenced)
-        drawn = simulate(process, changed, past, sequences or 1, duration, _generator(seed))
+        drawn = simulate(process, changed, past, self.record_.openings, sequences or 1, duration, _generator(seed))
         return replace(drawn, reading=self.record_.reading)
 
     def save(self, folder: Location) -> None:

@@ -1,5 +1,6 @@
 """A fitted model as one file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ class Record:
     settings: dict[str, Any]  # the parameters of TPPNRI, with the contents of files in place of their paths
     summary: dict[str, Any]
     evidence: Evidence
+    openings: Sequence[Sequence[int]] = ()  # the types that began some sequences, where those were not scored
 
 
 def save(record: Record, path: Path) -> None:

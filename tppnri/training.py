@@ -18,6 +18,7 @@ from tppnri.errors import InputError, Notice
 from tppnri.events import Events
 from tppnri.evidence import gather
 from tppnri.forecasting.process import FittedProcess
+from tppnri.forecasting.simulation import openings_of
 from tppnri.inference.checkpoint import Checkpoint
 from tppnri.inference.default import fit_default
 from tppnri.inference.options import FitOptions, Progress
@@ -100,7 +101,8 @@ def train(
     if isinstance(fit, Fit):
         process = FittedProcess(fit, events.labels, events.tick, event_rate, options.seed, "auto")
     evidence = gather(events, fit.pairs, process, options.max_lag, options.seed)
-    return Record(fit, events.labels, events.counts, events.tick, events.reading, settings, summary, evidence)
+    read = events.labels, events.counts, events.tick, events.reading
+    return Record(fit, *read, settings, summary, evidence, openings_of(events))
 
 
 def _split(events: Events, validation: Events | float, seed: int) -> tuple[Events, Events, Events]:

@@ -1,4 +1,7 @@
+from functools import partial
+
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -78,3 +81,27 @@ def test_a_runaway_stops_with_a_message(tick):
 def test_impossible_requests_are_refused(options, cause):
     with pytest.raises(tppnri.InputError, match=cause):
         hawkes_model().simulate(**options)
+
+
+@pytest.mark.parametrize("tick", [0.0, 0.1])
+def test_new_cases_begin_as_the_fitted_ones_did(tick, tmp_path):
+    rng, rows = np.random.default_rng(0), []
+    for case, start in enumerate(rng.uniform(0, 1e4, 200)):
+        rows += [(case, start, "open"), (case, start + rng.uniform(5, 50), "close")]
+        rows += [(case, start + lag, "check") for lag in rng.exponential(1, rng.poisson(2))]
+    events = tppnri.read_events(pd.DataFrame(rows, columns=["sequence", "time", "type"]), span="own", tick=tick)
+    tppnri.TPPNRI().fit(events).save(tmp_path)
+    model = tppnri.load(tmp_path)
+    drawn = model.simulate(sequences=500).to_frame()
+    assert drawn.query("type == 'open' and time == 0 and not scored")["sequence"].nunique() == 500
+    assert (drawn["type"] == "check").sum() / 500 == pytest.approx(2, rel=0.15)
+    assert "open" not in set(model.simulate(sequences=50, without_sources="open").to_frame()["type"])
+
+
+def test_a_case_that_has_not_begun_has_no_future():
+    table = pd.DataFrame({"sequence": ["old", "old", "new"], "time": [100.0, 101.0, 300.0], "type": ["a", "b", "a"]})
+    model, read = hawkes_model(), partial(tppnri.read_events, table, span="own", like={})
+    assert model.predict(read(end=200)).sequences[["sequence", "now"]].to_numpy().tolist() == [["old", 200]]
+    assert model.simulate(10, history=read(end=200)).times.min() > 200
+    with pytest.raises(tppnri.InputError, match="later end"):
+        model.predict(read(end=50))

@@ -86,4 +86,5 @@ def _from_model(options: Namespace) -> None:
     output.deliver(table, "events", facts, options.out, options.json)
     if not history:
         first, last = output.as_written(pd.Series([start, end]), {"dated": reading.get("dated")})
-        output.note(f"Read these events with --start {first} --end {last}.")
+        opening = "--span own" if model.record_.openings else f"--start {first}"
+        output.note(f"Read these events with {opening} --end {last}.")

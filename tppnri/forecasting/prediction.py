@@ -10,7 +10,7 @@ from tppnri import ops
 from tppnri.events import Events
 from tppnri.events.ragged import owners
 from tppnri.forecasting.process import FittedProcess, select_states, waiting_steps
-from tppnri.forecasting.simulation import draw, present_times, refuse_beyond
+from tppnri.forecasting.simulation import begun, draw, refuse_beyond
 
 # The next event's distribution is integrated over waits that grow geometrically, a block of them at a time.
 GROWTH, WAITS_PER_BLOCK, MOST_BLOCKS = 1.15, 16, 24
@@ -30,6 +30,7 @@ class Prediction(NamedTuple):
 def predict(
     process: FittedProcess, history: Events, horizon: float | None, draws: int, rng: np.random.Generator
 ) -> Prediction:
+    history = begun(history)
     if horizon is not None:
         cure = "Ask for a shorter horizon, fewer draws or fewer sequences."
         refuse_beyond(process, len(history) * draws, horizon, MAX_DRAWN_EVENTS, cure)
@@ -41,7 +42,7 @@ def predict(
 def _predict(
     process: FittedProcess, history: Events, horizon: float | None, draws: int, rng: np.random.Generator
 ) -> Prediction:
-    names, state, now = np.array(history.sequence_labels, object), process.final_state(history), present_times(history)
+    names, state, now = np.array(history.sequence_labels, object), process.final_state(history), history.ends
     probability, median_wait, never = _next_event(process, names, state)
     labels = np.array(process.labels, object)
     by_sequence = {

@@ -9,32 +9,70 @@ import torch
 from tppnri import ops
 from tppnri.errors import FitError, InputError
 from tppnri.events import Events
+from tppnri.events.ragged import extremes, search
 from tppnri.forecasting.process import VALUES_PER_CALL, FittedProcess, select_states
 from tppnri.hawkes import MAX_EVENTS
 
 # A sequence has run away when it has this many times the events of an average one, and this many more.
 RUNAWAY_FACTOR, RUNAWAY_MARGIN = 30, 100_000
+MOST_OPENINGS = 1000
 
 
 def simulate(
     process: FittedProcess,
     changed: FittedProcess,
     history: Events | None,
+    openings: Sequence[Sequence[int]],
     sequences: int,
     duration: float,
     rng: np.random.Generator,
 ) -> Events:
-    """New sequences from time 0, or one continuation of each in `history`. The future follows `changed`."""
+    """New sequences from time 0, or one continuation of each in `history`. The future follows `changed`.
+
+    A model that never scored how sequences begin cannot draw that, so a new one begins with one of the `openings`.
+    """
+    history = None if history is None else begun(history)
     sequences = sequences if history is None else len(history)
     if process.tick:
         duration = math.ceil(duration / process.tick * (1 - 1e-12)) * process.tick
     refuse_beyond(process, sequences, duration, MAX_EVENTS, "Ask for a shorter duration or fewer sequences.")
+    if history is not None:
+        return _continue(process, changed, history, history.sequence_labels, duration, rng)
+    # Numbers would be taken for the training sequences of those names, which may have their own base rates.
+    labels = tuple(f"simulated-{number}" for number in range(sequences))
+    if not openings:
+        return _continue(process, changed, None, labels, duration, rng)
+    silenced = changed.fit.inputs & ~process.fit.inputs
+    allowed = [np.array([kind for kind in opening if not silenced[kind]], np.int32) for opening in openings]
+    types = [allowed[index] for index in rng.integers(len(allowed), size=sequences)]
+    times = [np.zeros(len(opening)) for opening in types]
+    named = {"labels": process.labels, "sequence_labels": labels}
+    first = Events.from_arrays(times, types, **named, start=0, end=process.tick, tick=process.tick)
+    return _continue(process, changed, first, labels, duration, rng).with_history(first)
+
+
+def openings_of(events: Events) -> list[list[int]]:
+    """The types at the first time of up to MOST_OPENINGS sequences whose window opens only with that time."""
+    first, opens = (extremes(*ragged)[0] for ragged in ((events.times, events.offsets), events.windows[::2]))
+    unscored = ~np.append(events.scored, True)[events.offsets[:-1]] & (np.diff(events.offsets) > 0)
+    chosen = np.flatnonzero(unscored & ~(opens > first + 1.5 * events.tick) & (events.reading.get("span") == "own"))
+    chosen = chosen[:: len(chosen) // MOST_OPENINGS + 1]
+    stops = search(events.times, events.offsets, chosen, first[chosen], "right")
+    return [events.types[start:stop].tolist() for start, stop in zip(events.offsets[chosen], stops, strict=True)]
+
+
+def _continue(
+    process: FittedProcess,
+    changed: FittedProcess,
+    history: Events | None,
+    labels: Sequence[str],
+    duration: float,
+    rng: np.random.Generator,
+) -> Events:
     if history is None:
-        # Numbers would be taken for the training sequences of those names, which may have their own base rates.
-        labels, starts = tuple(f"simulated-{number}" for number in range(sequences)), np.zeros(sequences)
-        samples = draw(changed, labels, None, 1, duration, rng)
+        starts, samples = np.zeros(len(labels)), draw(changed, labels, None, 1, duration, rng)
     else:
-        labels, starts = history.sequence_labels, present_times(history)
+        starts = history.ends
         samples = (
             sample
             for group in process.groups(history)
@@ -93,9 +131,12 @@ def draw(
         first, size = first + size, min(4 * size, largest)
 
 
-def present_times(history: Events) -> np.ndarray:
-    """Where each sequence's future begins: the end of its last window, or 0 if it has neither events nor windows."""
-    return np.nan_to_num(history.ends)
+def begun(history: Events) -> Events:
+    """Without the sequences that have neither events nor windows, and so no time from which to look ahead."""
+    unknown = np.isnan(history.ends)
+    if unknown.all():
+        raise InputError("No sequence has an event or a window to go on from. Give a later end, or a start too.")
+    return history[~unknown] if unknown.any() else history
 
 
 def refuse_beyond(process: FittedProcess, sequences: int, duration: float, limit: int, cure: str) -> None:
