@@ -36,8 +36,7 @@ def explanations(name: str, fitted: lens.Lens) -> Rows:
     yield "neighbourhoods", name, {key: neighbourhoods[key] for key in ("members", "links", "ratio")}
     pairs = fitted.likely_links(100)[["source", "target"]].to_numpy()
     seconds = [timed(partial(fitted.attribute, *pair))[1] for pair in pairs]
-    whole = timed(partial(fitted.explain, *pairs[0]))[1]
-    yield "speed", name, {"features_ms": 1e3 * np.median(seconds), "slowest_ms": 1e3 * max(seconds), "whole_s": whole}
+    yield "speed", name, {"features_ms": 1e3 * np.median(seconds), "slowest_ms": 1e3 * max(seconds)}
 
 
 def checkins(data: Path, seed: int) -> Rows:
@@ -122,7 +121,20 @@ def cascades(data: Path, seed: int) -> Rows:
                 )
 
 
-PARTS = {part.__name__: part for part in (checkins, enron, collegemsg, cascades)}
+def tppnri_states(data: Path, seed: int) -> Rows:
+    rng = np.random.default_rng(seed)
+    draw = partial(
+        hawkes.simulate, cascade_weights(rng), np.full(TYPES, BASE_RATE), kernel=KERNELS["exponential"], seed=rng
+    )
+    training, test = tppnri.read_events(draw(END, sequences=200).events, start=0, end=END), draw(50 * END).events
+    for variant in ("default", "paper"):
+        process = lens.PointProcess(tppnri.TPPNRI(variant=variant, seed=seed).fit(training), test)
+        fitted = lens.fit(process.links, process, seed=seed)
+        yield "prediction", variant, {"auc": fitted.summary["auc"]}
+        yield from explanations(variant, fitted)
+
+
+PARTS = {part.__name__: part for part in (checkins, enron, collegemsg, tppnri_states, cascades)}
 
 
 def main() -> None:

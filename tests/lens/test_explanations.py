@@ -100,7 +100,7 @@ def test_many_inputs_still_add_up():
     extra = pd.DataFrame(np.random.default_rng(0).normal(size=(len(attributes), 5))).add_prefix("more")
     moment, pair = Moment(TeamReader(), lens.read_links(links, attributes.join(extra)), 600), np.array([[0], [3]])
     parts = moment.split_by_input(lambda embeddings: moment.scores(*pair, embeddings), 0.0)[:, 0]
-    assert parts == pytest.approx([moment.scores(*pair).item(), *[0] * 7], abs=1e-6)
+    assert parts == pytest.approx([*[0] * 6, moment.scores(*pair).item(), 0], abs=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ def test_row_order_and_file_layout_do_not_matter(tmp_path):
     read = lens.read_links(tmp_path / "links.txt", attributes[::-1], source=0, target=1, time=2)
     expected = table.sort_values(["time", "source", "target"])
     np.testing.assert_array_equal(np.column_stack([read.sources, read.targets, read.times]), expected)
-    assert read.attributes.inputs == ["team", "noise"]
+    assert read.attributes.inputs == ["noise", "team"]
     red = read.attributes.values[:, read.attributes.columns.index("team: red")] > 0
     assert red.tolist() == (attributes["team"] == "red").tolist()
 

@@ -33,7 +33,7 @@ class TeamReader:
     rotation = torch.linalg.qr(torch.randn(12, 3, generator=torch.Generator().manual_seed(0))).Q.T
 
     def embed(self, links, time):
-        return torch.from_numpy(links.attributes.values[:, :3]) @ self.rotation
+        return torch.from_numpy(links.attributes.values[:, -3:]) @ self.rotation
 
     def score(self, sources, targets, query):
         return (sources * targets).sum(-1).tanh()
@@ -41,7 +41,7 @@ class TeamReader:
 
 @cache
 def reader_lens():
-    return lens.fit(team_links(), TeamReader())
+    return lens.fit(team_links(), TeamReader(), snapshots=10)
 
 
 @cache

@@ -10,6 +10,7 @@ from tppnri.errors import InputError
 from tppnri.events.wording import show_labels
 from tppnri.readers import Table, read_table
 from tppnri.readers.columns import fold
+from tppnri.readers.labels import in_natural_order
 
 MAX_COLUMNS, MAX_CATEGORIES, MAX_INPUTS = 1000, 200, 30
 HISTORY = "past links"  # the input that every model has
@@ -39,7 +40,7 @@ def read_attributes(source: Any) -> tuple[list[str], Attributes]:
     """The nodes of a table with a `node` column, and its other columns. Text becomes one column per category."""
     table = read_table(source)
     key = next((name for name in table.names if fold(name) == "node"), None)
-    others = [name for name in table.names if name and name != key]
+    others = in_natural_order(name for name in table.names if name and name != key)
     if key is None or not others or not len(table):
         raise InputError(f"The attributes in {table.title} need a column named node, another column, and some rows.")
     nodes = table.texts(key)

@@ -104,8 +104,8 @@ def curves(test: HeldOut, odds: Odds) -> dict[str, Any]:
 def _doubts(findings: dict[str, Any]) -> list[Notice]:
     if not findings["predicts"]:
         message = (
-            "Nothing matters here: the model predicts held-out links no better than chance "
-            f"(AUC {findings['auc']:.2f}), so its explanations describe noise. Do not act on them."
+            "Nothing is seen to matter: the model does not predict the test links clearly better than chance "
+            f"(AUC {findings['auc']:.2f}), so its explanations may describe noise. Do not act on them."
         )
         return [Notice("no_signal", message)]
     notices = []

@@ -104,7 +104,7 @@ def fit(
         raise InputError(f"The model is dysat, tgn or an object with embed and score, not {model!r}.")
     if model == "dysat":
         links = replace(links, directed=False)
-    periods = equal_shares(links) if model == "tgn" and snapshots is None else equal_lengths(links, snapshots)
+    periods = equal_lengths(links, snapshots) if model == "dysat" or snapshots is not None else equal_shares(links)
     summary: dict[str, Any] = {
         "model": type(model).__name__,
         "nodes": len(links.nodes),

@@ -47,7 +47,9 @@ def snapshots(links: Links, count: int | None = None) -> Periods:
 
 
 def equal_shares(links: Links) -> Periods:
-    """Twenty periods with as many links each, or fewer where times are tied."""
+    """Twenty periods with as many links each, or one per distinct time where those are few."""
+    if len(distinct := np.unique(links.times)) <= MOST_NATURAL_SNAPSHOTS:
+        return _split(links, distinct)
     return _split(links, links.times[np.arange(EQUAL_SHARES) * len(links) // EQUAL_SHARES])
 
 
@@ -64,7 +66,8 @@ def _split(links: Links, starts: np.ndarray) -> Periods:
     periods = Periods(edges, bounds[2], bounds[1])
     if not periods.training or len(periods.links_of(proper, periods.training)) < LEAST_LINKS:
         raise InputError(
-            f"{len(links):,} links in {count} periods are too few. Training, validation and testing each need "
-            f"{LEAST_LINKS} links between different nodes, after a first period. Give more, at more distinct times."
+            f"{len(proper):,} links between different nodes, in {count} periods, are too few. Training, validation and "
+            f"testing each need {LEAST_LINKS}, after a first period. Give more links or, if they come in bursts, more "
+            "--snapshots or --model tgn."
         )
     return periods

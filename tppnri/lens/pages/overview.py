@@ -33,7 +33,8 @@ from tppnri.report.shell import (
 
 def write_overview(lens: Lens, path: Location) -> None:
     with replacing_file(Path(path)) as draft:
-        write_page(draft, f"What {lens.summary['model']} bases its links on", lead(lens), sections(lens))
+        text = p("How well the model predicts, what it relies on, and how far its explanations can be trusted.")
+        write_page(draft, f"What {lens.summary['model']} bases its links on", [text, lead(lens)], sections(lens))
 
 
 def lead(lens: Lens) -> list[object]:
@@ -69,7 +70,8 @@ def _inputs(summary: Mapping[str, Any]) -> Section:
     ]
     text = (
         "Each test link's score is split among the inputs. Past links get what no attribute accounts for, including "
-        f"what the model learned about each node from them. With every input, the AUC is {decimals(summary['auc'])}."
+        "what the model learned about each node from them, which stays when they are removed. With every input, "
+        f"the AUC is {decimals(summary['auc'])}."
     )
     return Section("Inputs", [p(text), table(columns, name="input-table")])
 
