@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import tppnri
-from tests.models import hawkes_events, quick_model
+from tests.models import hawkes_events, hawkes_model, quick_model
 from tppnri import archive
 from tppnri.inference import checkpoint
 from tppnri.inference.paper.effects import EffectMeter
@@ -88,3 +88,11 @@ def test_another_fit_does_not_resume(monkeypatch, tmp_path, events, parameters):
     with pytest.raises(tppnri.InputError, match="other events or with other settings"):
         model(**parameters).fit(events, checkpoint=tmp_path / "state", resume=True)
     model(**parameters).fit(events, checkpoint=tmp_path / "state")
+
+
+def test_the_default_variant_resumes_exactly_from_its_last_checkpoint(monkeypatch, tmp_path):
+    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
+    events = hawkes_model(inhibition=4.0).simulate(100, 20)
+    finished, resumed = (tppnri.TPPNRI().fit(events, checkpoint=tmp_path / "state", resume=True) for _ in range(2))
+    assert finished.edges().query("selected")["strength"].min() < 0
+    pd.testing.assert_frame_equal(resumed.edges(), finished.edges(), check_exact=True)

@@ -59,7 +59,8 @@ def fit_default(train: Events, validation: Events, everything: Events, options: 
                 position.curve[-1]["validation"] = position.validation
                 posterior.move_to(Observations(everything, timescales, options))
             position.phase, position.sweeps = position.phase + 1, 0
-        options.checkpoint.offer(lambda: {"position": vars(position), "posterior": posterior.state()})
+        if position.phase < 2:  # a restored state is rounded differently until its next sweep
+            options.checkpoint.offer(lambda: {"position": vars(position), "posterior": posterior.state()})
     return _result(posterior, position, everything)
 
 
