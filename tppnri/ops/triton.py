@@ -138,6 +138,7 @@ def _launch(name: str, plan: Plan, steps: Steps, process: Process, state: State,
         PAPER=plan.paper,
         SHAPE=_kernels("layout").Shape(size, plan.channels, plan.targets, plan.taped),
         num_warps=plan.warps,
+        enable_fp_fusion=True,
         maxnreg=255,  # left to itself, the assembler sometimes settles for 40 and spills the rest
     )
 
