@@ -113,3 +113,9 @@ def test_check_fails_when_a_backend_does(run, monkeypatch):
     monkeypatch.setattr(ops, "check_backends", lambda: [wrong])
     outcome = run("check")
     assert outcome.status == 1 and "FAILED" in outcome.out
+
+
+def test_a_short_history_draws_no_advice_on_fitting(run):
+    hawkes_table().head(4).to_csv("few.csv", index=False)
+    outcome = run("predict run few.csv")
+    assert (outcome.status, outcome.err) == (0, "")

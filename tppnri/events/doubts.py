@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 RARE = 5
 
 
-def with_doubts(events: Events) -> Events:
+def with_doubts(events: Events, fitting: bool = True) -> Events:
     notices, counts = list(events.notices), events.counts
     coincident = count_coincident(events.times, events.types, events.offsets)
     if coincident and coincident >= 0.05 * events.num_events:
@@ -27,7 +27,7 @@ def with_doubts(events: Events) -> Events:
             "so edges show only what happens in later ticks."
         )
         notices.append(Notice("ties", message))
-    if rare := int((counts < RARE).sum()):
+    if fitting and (rare := int((counts < RARE).sum())):
         once = f" ({(counts == 1).sum():,} only once)" if (counts == 1).any() else ""
         message = (
             f"{rare:,} of {events.num_types:,} types occur fewer than {RARE} times{once}, too rarely to tell their "

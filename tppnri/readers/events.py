@@ -95,7 +95,8 @@ def read_events(
             f"No event of {title} lies in an observed period. "
             "Check --start, --end, --windows and --span against its times, and --sequence against its columns."
         )
-    return with_doubts(replace(events, notices=(*notices, *events.notices), reading=events.reading | reading))
+    events = replace(events, notices=(*notices, *events.notices), reading=events.reading | reading)
+    return with_doubts(events, fitting=like is None)
 
 
 def share_windows(events: Events, validation: Events) -> tuple[Events, Events]:
