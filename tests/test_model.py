@@ -53,6 +53,8 @@ def test_works_in_a_grid_search():
 def test_the_matrix_has_sources_as_rows():
     matrix = trained_paper_model().matrix()
     assert matrix.loc["a", "b"] > 0.9 > 0.5 > matrix.loc["b", "a"]
+    with pytest.raises(tppnri.InputError, match="strength"):
+        trained_paper_model().matrix("weight")
 
 
 def test_known_pairs_are_pinned_whatever_the_data_says(make_model):
@@ -99,6 +101,9 @@ def test_labels_from_pandas_match_labels_as_text():
         ({"inputs": ["a", "b", "c"]}, "Every type"),
         ({"inputs": "b", "known": {("a", "b"): True}}, "nothing drives an input"),
         ({"known": {("x", "y"): True}}, "'x', 'y'"),
+        ({"known": {"ab": True}}, "tuple"),
+        ({"graph": np.eye(3).tolist()}, "list of pairs"),
+        ({"graph": ("ab", "bc")}, "list of pairs"),
         ({"backend": "abacus"}, "abacus"),
     ],
 )

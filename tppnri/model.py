@@ -132,7 +132,9 @@ class TPPNRI:
 
     def matrix(self, column: str = "probability") -> pd.DataFrame:
         """A column of `edges()` with sources as rows and targets as columns. Pairs that it lacks are NaN."""
-        table = self.edges().pivot(index="source", columns="target", values=column)
+        if column not in (edges := self.edges()):
+            raise InputError(f"The edges have no column {column!r}. Choose from {', '.join(edges.columns[2:])}.")
+        table = edges.pivot(index="source", columns="target", values=column)
         return table.reindex(index=list(self.labels_), columns=list(self.labels_))
 
     def to_networkx(self, all_pairs: bool = False) -> "nx.DiGraph":

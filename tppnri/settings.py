@@ -65,6 +65,8 @@ def self_contained(parameters: Mapping[str, Any], labels: Sequence[str]) -> dict
     graph = settings["graph"]
     if graph is not None and not (isinstance(graph, str) and graph == "full"):
         pairs = graph if isinstance(graph, list | tuple | set) else read_pairs(graph)
+        if not all(isinstance(pair, list | tuple | np.ndarray) and len(pair) == 2 for pair in pairs):
+            raise InputError("Each edge of the graph is a source and a target. Give a list of pairs, not a matrix.")
         settings["graph"] = sorted([as_text(source), as_text(target)] for source, target in pairs)
     return settings
 
@@ -125,6 +127,8 @@ def _read_prior(prior: Any, labels: Sequence[str]) -> float | np.ndarray | None:
 
 
 def _read_known(known: Any) -> list[list[Any]]:
+    if isinstance(known, Mapping) and not all(isinstance(pair, tuple) for pair in known):
+        raise InputError("Each key of the known pairs is a tuple: (source, target).")
     if not isinstance(known, list | tuple):
         stated = known if isinstance(known, Mapping) else read_known(known)
         known = [(*pair, value) for pair, value in stated.items()]
