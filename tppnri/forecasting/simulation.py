@@ -46,8 +46,9 @@ def simulate(
     allowed = [np.array([kind for kind in opening if not silenced[kind]], np.int32) for opening in openings]
     types = [allowed[index] for index in rng.integers(len(allowed), size=sequences)]
     times = [np.zeros(len(opening)) for opening in types]
-    named = {"labels": process.labels, "sequence_labels": labels}
-    first = Events.from_arrays(times, types, **named, start=0, end=process.tick, tick=process.tick)
+    first = Events.from_arrays(
+        times, types, labels=process.labels, sequence_labels=labels, start=0, end=process.tick, tick=process.tick
+    )
     return _continue(process, changed, first, labels, duration, rng).with_history(first)
 
 
