@@ -32,8 +32,18 @@ def test_direction_between_two_types(sequences, end):
 
 
 def test_two_types_that_drive_each_other():
-    table = cascade(np.random.default_rng(0), np.full((2, 2), 0.3), np.full((1, 2), 0.8), 2000)
-    assert selected(fit(table, 2000)) == {(0, 1), (1, 0)}
+    table = cascade(np.random.default_rng(0), np.array([[0.4, 0.2], [0.2, 0.4]]), np.full((1, 2), 0.8), 2000)
+    model = fit(table, 2000)
+    assert selected(model) == {(0, 1), (1, 0)}
+    assert "complete_graph" in [warning["code"] for warning in model.summary_["warnings"]]
+
+
+@pytest.mark.parametrize("types", [2, 4])
+def test_office_hours_are_not_edges_among_few_types(types):
+    rng = np.random.default_rng(0)
+    table = cascade(rng, np.zeros((types, types)), np.full((1, types), 3.0), 24 * 30)
+    by_day = (table["time"] % 24).between(9, 17) | (rng.random(len(table)) < 0.03)
+    assert not selected(fit(table[by_day], 24 * 30))
 
 
 def test_inhibition_is_an_edge_with_a_negative_strength():

@@ -111,11 +111,11 @@ def _result(posterior: Posterior, position: _Position, events: Events) -> Fit:
         self_strength=np.where(options.inputs, np.nan, self_strength.numpy()),
         log_likelihood=position.validation,
         curve=position.curve,
-        notices=_notices(posterior, lasting),
+        notices=_notices(posterior, lasting, int((log_odds > 0).sum())),
     )
 
 
-def _notices(posterior: Posterior, lasting: int) -> list[Notice]:
+def _notices(posterior: Posterior, lasting: int, edges: int) -> list[Notice]:
     data, common, notices = posterior.intensity.data, posterior.common_share, []
     if common >= NOTABLE_COMMON_SHARE:
         message = (
@@ -123,6 +123,12 @@ def _notices(posterior: Posterior, lasting: int) -> list[Notice]:
             "hidden cause, and count toward no edge. If every type does drive every other, the strengths are too low."
         )
         notices.append(Notice("shared_activity", message))
+    if edges == data.num_types * (data.num_types - 1) and (posterior.options.known == UNKNOWN).all():
+        message = (
+            "Every type is found to drive every other. A shared rhythm, a hidden cause, or sequences that were "
+            "observed for only part of their windows can look the same. Check the windows (--span, --windows)."
+        )
+        notices.append(Notice("complete_graph", message))
     if lasting:
         message = (
             f"{lasting} of the pairs are linked for much of a sequence's length, which cannot be told from sharing "

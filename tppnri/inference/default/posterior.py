@@ -10,7 +10,8 @@ from torch import Tensor
 from tppnri.inference.default.candidates import choose_candidates, score_timescales
 from tppnri.inference.default.intensity import Intensity
 from tppnri.inference.default.observations import Observations
-from tppnri.inference.default.shapes import update_own_shapes, update_shared_shape
+from tppnri.inference.default.shapes import MANY_TYPES, update_own_shapes, update_shared_shape
+from tppnri.inference.default.shared_rate import shared_rate_from
 from tppnri.inference.default.sizes import CERTAIN, Beliefs, Stage, update_sizes
 from tppnri.inference.default.term import COMMON, EDGE, SELF, Term
 from tppnri.inference.default.timescales import Timescales
@@ -52,14 +53,19 @@ class Posterior:
         types = torch.arange(data.num_types)
         term = Term.start(False, torch.stack([types, torch.full_like(types, len(types))], 1), counts)
         term.share(SELF, timescales.exponentials.mean(0))
-        term.size[term.kind == SELF], term.log_odds[:] = 0.3, CERTAIN
+        if len(types) < MANY_TYPES:
+            term.shared_rate_from = shared_rate_from(data, timescales)
+        # Self-excitation and edges together can mimic a shared rate, so whichever the counts suggest goes first.
+        shared = term.shared_rate_from == 0
+        term.size[term.kind == SELF], term.log_odds[:] = 0.02 if shared else 0.3, CERTAIN
         intensity = term.written_into(Intensity.constant(data)).with_better_base(3)
-        for kind in (SELF, SELF, COMMON, SELF, COMMON, SELF, COMMON):
+        for kind in (COMMON,) * 4 * shared + (SELF, SELF, COMMON, SELF, COMMON, SELF, COMMON):
             intensity = update_shared_shape(term, kind, intensity, timescales)
 
         stated = torch.from_numpy(known.T), torch.from_numpy(options.inputs)
         candidates, z_scores = choose_candidates(intensity, *stated, timescales.of_edges)
         full = Term.start(False, candidates, counts)
+        full.shared_rate_from = term.shared_rate_from
         excess = (z_scores[full.kind == EDGE].clamp_min(0) ** 2 - 4).clamp_min(0).sum(0) + 1e-3
         excess *= timescales.of_edges
         full.share(EDGE, excess / excess.sum() @ timescales.exponentials)

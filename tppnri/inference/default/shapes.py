@@ -22,6 +22,7 @@ NEGLIGIBLE = 1e-9
 
 # A response of all types to all is also a complete graph. Below MANY_TYPES such a graph is plausible, so the response
 # must span several events, as a rhythm does. Below SOME_TYPES it must also be much slower than the other responses.
+# Neither holds where the raw counts already show a shared rate.
 CLEAR_RESPONSE = 0.05
 SOME_TYPES, MANY_TYPES, SLOWER, SEVERAL_GAPS = 8, 16, 4.0, 3.0
 
@@ -82,7 +83,7 @@ def _atoms(term: Term, kind: int, timescales: Timescales) -> Tensor:
         # A rhythm would make each type follow itself, so where nothing responds there is none.
         found = term.kind[(term.probability > 0.5) & (term.size > CLEAR_RESPONSE) & (term.kind != COMMON)].unique()
         least = max(least, SLOWER * min(timescales.width(term.shared[found]).tolist(), default=np.inf))
-    return timescales.atoms[timescales.width(timescales.atoms) >= least]
+    return timescales.atoms[timescales.width(timescales.atoms) >= min(least, term.shared_rate_from)]
 
 
 def update_own_shapes(term: Term, chosen: Tensor, intensity: Intensity, timescales: Timescales) -> Intensity:

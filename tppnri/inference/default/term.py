@@ -1,5 +1,6 @@
 """The posterior over one term of the intensity: excitation, which adds to it, or inhibition, which lowers its base."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -43,6 +44,7 @@ class Term:
     z_score: Tensor
     precision: Tensor  # what the prior adds to the size's precision; negative before the first update
     priors: list[Prior]  # of EDGE and SELF
+    shared_rate_from: float = math.inf  # the width from which the raw counts look like one rate that all types share
     structure: Tensor | None = None  # per EDGE column, what the shape of the graph adds to its prior log odds
 
     @classmethod
