@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from tests.lens.worlds import NODES, team_links, trained_lens
-from tppnri.lens import training, trials
+from tests.lens.worlds import NODES, team_links, team_tables, trained_lens
+from tppnri.lens import read_links, training, trials
 
 
 @pytest.fixture(params=["dysat", "tgn"])
@@ -48,6 +48,17 @@ def test_tgn_scores_a_link_without_seeing_it_or_its_ties(monkeypatch):
     monkeypatch.setattr("tppnri.lens.models.tgn.BATCH", 1)
     few = asked.at(np.arange(6))
     np.testing.assert_allclose(model.predict(links, few), trials.score_trials(model, links, few), atol=1e-5)
+
+
+def test_dysat_learns_from_the_validation_periods_too():
+    links, periods = read_links(team_tables()[0], directed=False), trained_lens("dysat").periods
+    later, other = links.times >= periods.edges[periods.first_validation], np.random.default_rng(0).permutation(NODES)
+    sources, targets = (np.where(later, other[ends], ends) for ends in (links.sources, links.targets))
+    regrouped = replace(links, sources=sources, targets=targets)
+    asked = trials.period_trials(regrouped, periods, periods.test, 0)
+    models = (training.train("dysat", each, periods, 0, 1, lambda done: None)[0] for each in (regrouped, links))
+    informed, uninformed = (trials.auc(asked, model.predict(regrouped, asked)) for model in models)
+    assert informed > uninformed
 
 
 def test_training_is_seeded_and_blind_to_the_test_periods(fitted):

@@ -15,7 +15,7 @@ from tppnri.lens.periods import Periods
 from tppnri.lens.protocol import Query
 from tppnri.lens.trials import Trials, period_trials, score_trials
 
-SIZE, HEADS, DROPOUT = 64, 4, 0.5
+SIZE, HEADS, DROPOUT, NEGATIVES = 64, 4, 0.5, 4
 MAX_CELLS = 500_000  # nodes times snapshots
 STEPS_PER_EPOCH, MOST_LINKS_PER_STEP = 5, 20_000
 
@@ -26,12 +26,13 @@ class Snapshots(NamedTuple):
     senders: Tensor
     receivers: Tensor
     strengths: Tensor  # [edges] log(1 + links)
-    degrees: Tensor  # [vertices, 1] log(1 + neighbours)
+    vertices: int
 
 
 class DySAT(nn.Module):
     name = "dysat"
-    epochs, patience, learning_rate, sparsity = 60, 10, 0.01, 0.3
+    epochs, patience, learning_rate, sparsity = 60, 10, 0.01, 0.6
+    averaging, further_epochs = 0.9, 5
     trials = staticmethod(period_trials)
 
     def __init__(self, links: Links, periods: Periods) -> None:
@@ -44,7 +45,7 @@ class DySAT(nn.Module):
             )
         self.inputs = NodeInputs(links, SIZE, 0.01 if links.attributes.columns else 0.3)
         self.value, self.affinity = nn.Linear(SIZE, SIZE, bias=False), nn.Linear(SIZE, 2 * HEADS)
-        self.degree = nn.Linear(1, SIZE)
+        self.offset = nn.Parameter(torch.empty(SIZE).uniform_(-1, 1))
         self.by_age = nn.Parameter(-torch.logspace(-1.3, 0.2, HEADS)[:, None] * torch.arange(count))
         self.query_and_key, self.feed_forward = nn.Linear(SIZE, 2 * SIZE), nn.Linear(SIZE, SIZE)
         self.bias = nn.Parameter(torch.tensor(-1.0))
@@ -59,15 +60,15 @@ class DySAT(nn.Module):
         keys, edge = np.unique(keys, return_inverse=True)
         strengths = np.log1p(np.bincount(edge, np.concatenate([links.weights, links.weights, np.ones(vertices)])))
         receivers, senders = map(torch.from_numpy, np.divmod(keys, vertices))
-        degrees = receivers.bincount().log()[:, None]
-        return Snapshots(senders, receivers, torch.from_numpy(strengths).float(), degrees)
+        return Snapshots(senders, receivers, torch.from_numpy(strengths).float(), vertices)
 
     def forward(self, links: Links, graph: Snapshots) -> Tensor:
         """[nodes, snapshots, size]. An embedding depends only on its own snapshot and earlier ones."""
-        return self._temporal(self._structural(self.inputs(links), graph))
+        inputs = functional.dropout(self.inputs(links), DROPOUT, self.training)
+        return self._temporal(self._structural(inputs, graph))
 
     def _structural(self, inputs: Tensor, graph: Snapshots) -> Tensor:
-        nodes, vertices = len(inputs), len(graph.degrees)
+        nodes, vertices = len(inputs), graph.vertices
         senders, receivers = graph.senders % nodes, graph.receivers % nodes
         sending, receiving = self.affinity(inputs).chunk(2, -1)
         logits = functional.leaky_relu(sending.index_select(0, senders) + receiving.index_select(0, receivers), 0.2)
@@ -75,7 +76,7 @@ class DySAT(nn.Module):
         totals = weights.new_zeros(vertices, HEADS).index_add(0, graph.receivers, weights)
         messages = weights[..., None] * self.value(inputs).index_select(0, senders).unflatten(1, (HEADS, -1))
         heard = messages.new_zeros(vertices, *messages.shape[1:]).index_add(0, graph.receivers, messages)
-        heard = functional.elu((heard / totals[..., None]).flatten(1) + self.degree(graph.degrees))
+        heard = functional.elu((heard / totals[..., None]).flatten(1) + self.offset)
         return (heard.unflatten(0, (-1, nodes)) + inputs).transpose(0, 1)
 
     def _temporal(self, states: Tensor) -> Tensor:
@@ -107,9 +108,9 @@ class DySAT(nn.Module):
             embeddings = functional.dropout(embeddings, DROPOUT)
             chosen = rng.permutation(later)[:MOST_LINKS_PER_STEP]
             one, other = graph.senders[chosen] - nodes, graph.receivers[chosen] - nodes
-            first = rng.integers(nodes, size=len(one))
-            random = torch.from_numpy(np.stack([first, (first + rng.integers(1, nodes, len(one))) % nodes]))
-            random += one // nodes * nodes
+            first = rng.integers(nodes, size=(NEGATIVES, len(one)))
+            random = torch.from_numpy(np.stack([first, (first + rng.integers(1, nodes, first.shape)) % nodes]))
+            random = (random + one // nodes * nodes).flatten(1)
             sources, targets = embeddings.index_select(0, torch.cat([one, random[0], other, random[1]])).chunk(2)
-            linked, unlinked = self.score(sources, targets).chunk(2)
+            linked, unlinked = self.score(sources, targets).tensor_split([len(one)])
             yield functional.softplus(-linked).mean() + functional.softplus(unlinked).mean()

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from tppnri.lens.links import Links
 
 WAVES, FREQUENCY = 16, 1.5  # per attribute; a frequency is in radians per standard deviation
+LARGE = 0.1  # weights of about this size and more are shrunk less
 
 
 class NodeInputs(nn.Module):
@@ -34,8 +35,11 @@ class NodeInputs(nn.Module):
         return self.own + (terms - terms.mean(0)) @ self.of_terms
 
     def penalty(self) -> Tensor:
-        """A group lasso: an attribute that predicts nothing is dropped, as are own vectors that attributes replace."""
+        """A group lasso: an attribute that predicts nothing is dropped, as are own vectors that attributes replace.
+
+        It is concave, since other inputs would make up for the shrinking of one that matters, and take its credit.
+        """
         if not len(self.groups):
             return torch.zeros(())
         squares = torch.cat([self.groups @ self.of_terms.square().mean(1), self.own.square().mean()[None]])
-        return (squares + 1e-8).sqrt().sum()
+        return LARGE * ((squares + 1e-8).sqrt() / LARGE).log1p().sum()

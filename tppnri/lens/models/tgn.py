@@ -60,6 +60,7 @@ class Memory(NamedTuple):
 class TGN(nn.Module):
     name = "tgn"
     epochs, patience, learning_rate, sparsity = 20, 4, 0.003, 0.02
+    averaging, further_epochs = 0.0, 0
     trials = staticmethod(link_trials)
 
     def __init__(self, links: Links, periods: Periods) -> None:
