@@ -164,8 +164,8 @@ def _print_findings(lens: Lens, folder: Path) -> None:
     output.print_facts(
         {
             "attribution": ", ".join(inputs) or "none, since nothing predicts the links",
-            "80% of a logit": f"takes {show(features['features_needed'])} features, or "
-            f"{show(features['neurons_needed'])} neurons",
+            "80% of a logit": f"takes {show(features['features_needed'])} of the features, or "
+            f"{show(features['neurons_needed'])} of the neurons",
             "neighbourhoods": f"move a score {show(summary['neighbourhoods']['ratio'])} times as far as random links",
             "results": f"{folder}; open {folder / REPORT} in a browser",
         }
