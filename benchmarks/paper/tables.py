@@ -26,7 +26,7 @@ def render(results: Results, size: Size) -> str:
 
 
 def _table2(results: Results, size: Size, measure: str) -> str:
-    """Each entry lists the draws in order."""
+    """Each entry lists the draws in order, with a dash for one that has not run."""
     place, rows = {"f1": 0, "log_likelihood": 1}.get(measure), []
     for method in (method for method in METHODS if _has(method, measure)):
         rows.append([f"`{method}`"])
@@ -35,7 +35,8 @@ def _table2(results: Results, size: Size, measure: str) -> str:
                 rows[-1].append(_show(published.TABLE2[method][column][place]) if method in published.TABLE2 else "")
             draws = [results.get(Cell("table2", kernel, str(draw), method)) for draw in range(size.draws)]
             digits = 0 if measure == "cpu_seconds" else 3
-            rows[-1].append(", ".join(_show(draw[measure], digits) if draw else NOT_RUN for draw in draws))
+            shown = (_show(draw[measure], digits) if draw else "-" for draw in draws)
+            rows[-1].append(", ".join(shown) if any(draws) else NOT_RUN)
     titles = [[f"`{kernel}`"] if place is None else [f"Paper, {kernel}", f"`{kernel}`"] for kernel in KERNELS]
     return _markdown(["Method", *(title for pair in titles for title in pair)], rows)
 
