@@ -62,7 +62,7 @@ def solve(events: Events, setting: Setting, joined: bool = True) -> ExponentialH
     try:
         from tick.hawkes import HawkesADM4
     except ImportError as error:
-        raise InputError(f"ADM4 needs tick ({error}). Install it with: pip install 'tppnri[adm4]'") from error
+        raise InputError(f"ADM4 needs tick ({error}). Install tppnri with its extra: pip install '.[tick]'") from error
 
     class Learner(HawkesADM4):
         def objective(self, *_: object) -> float:
