@@ -31,7 +31,7 @@ _LEAK_WEIGHTS = (
     (0.0, 0.03, 0.06, 0.12, 0.25, 0.5, 1.0, 1.5, 2.0, 3.0),
     (0.0, 0.04, 0.08, 0.16),
 )
-_COUPLING, _ECHO = 0, 2
+COUPLING, ECHO = 0, 2
 LEAK_COST = 3.0
 LEAST_CONTRAST = 4.0  # edges are at least this many times what leaks
 
@@ -158,11 +158,11 @@ def _with_better_leaks(
     """Searches one cause's weight at a time. Returns each pair's likelihood as a non-edge too."""
     best = torch.tensor(prior.leak_weights, dtype=torch.float64)
     for cause, values in enumerate(_LEAK_WEIGHTS):
-        limit = math.exp(prior.location) / LEAST_CONTRAST if cause == _COUPLING else math.inf
+        limit = math.exp(prior.location) / LEAST_CONTRAST if cause == COUPLING else math.inf
         tried = best.repeat(len(values), 1)
         tried[:, cause] = best.new_tensor(values)
         # An echo, once found, stays: it fits much as wide-ranging edges do, and claims less.
-        tried = tried[(tried[:, cause] <= limit) & ((tried[:, cause] > 0) | (cause != _ECHO) | (best[cause] == 0))]
+        tried = tried[(tried[:, cause] <= limit) & ((tried[:, cause] > 0) | (cause != ECHO) | (best[cause] == 0))]
         of_non_edge = of_means.T.gather(0, _leak_index(leaks, tried))
         scores = (as_edge + non_edge_chance * of_non_edge + TINY).log().sum(1) - LEAK_COST * (tried[:, cause] > 0)
         best = tried[scores.argmax()]

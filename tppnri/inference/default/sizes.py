@@ -11,7 +11,7 @@ from tppnri.inference.default import evidence
 from tppnri.inference.default.intensity import Intensity
 from tppnri.inference.default.leaks import measure_leaks
 from tppnri.inference.default.newton import expand, step_along
-from tppnri.inference.default.prior import TINY, Likelihoods, learn, log_normal
+from tppnri.inference.default.prior import ECHO, TINY, Likelihoods, learn, log_normal
 from tppnri.inference.default.structure import predict_log_odds
 from tppnri.inference.default.term import COMMON, EDGE, SELF, Term
 from tppnri.inference.default.timescales import Timescales
@@ -23,6 +23,8 @@ BOTH_SIGNS_COST = 8.0  # nats: an excitation and an inhibition that cancel can m
 # Of a size's precision with the other sizes fixed. Columns that share a few events look interchangeable nearby but
 # are not, and each would count on the others to make room for it.
 LEAST_PRECISION = 0.5
+# Per type. In such dense blocks every pair has indirect routes, and leaks along them would only hide weak edges.
+MANY_SOURCES = 10
 LEAST_KEPT = 0.1  # of a size in one update: the curvature near 0 says little about the way back
 SOLVED_AT_ONCE = 2**23  # matrix entries
 
@@ -133,6 +135,8 @@ def _learn_priors(
         offset = term.structure if graph and term.structure is not None else torch.zeros_like(likelihoods.of_zero)
         if leaks and structured:  # the structure has its own term for reciprocity
             leaks = leaks._replace(returns=torch.zeros_like(offset))
+            if term.probability[columns].sum() >= MANY_SOURCES * len(columns):
+                leaks.causes[:ECHO] = 0
         _, prior, pair_factor = learn(prior, likelihoods, offset, leaks, restart=not structured)
         odds = prior.odds(offset, leaks)
         if graph and stage.structure:
