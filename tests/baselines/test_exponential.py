@@ -72,5 +72,5 @@ def test_refuses_more_than_it_can_hold(method, monkeypatch):
 
 def test_says_how_to_get_tick(monkeypatch):
     monkeypatch.setitem(sys.modules, "tick.hawkes", None)
-    with pytest.raises(InputError, match=r"tppnri\[adm4\]"):
+    with pytest.raises(InputError, match=r"\[tick\]"):
         TPPNRI(method="adm4").fit(read(one_way_table(5)))
