@@ -9,6 +9,7 @@ from torch import Tensor
 
 from tppnri.errors import InputError
 from tppnri.events import Events
+from tppnri.events.ragged import inner_gaps
 from tppnri.ops.traces import TIMESCALES
 
 # Closer rates would need coefficients that cancel beyond float32; further ones leave holes between them.
@@ -97,8 +98,6 @@ def _typical_length(events: Events) -> float:
 
 def _short_gaps(events: Events) -> np.ndarray:
     """The 1% and 10% quantiles of the gaps that are not 0."""
-    gaps = np.diff(events.times)
-    within = np.ones(len(gaps) + 2, bool)
-    within[events.offsets] = False
-    gaps = gaps[within[1:-1] & (gaps > 0)]
+    gaps = inner_gaps(events.times, events.offsets)
+    gaps = gaps[gaps > 0]
     return np.quantile(gaps, [0.01, 0.1]) if len(gaps) else np.zeros(2)
