@@ -35,7 +35,7 @@ class _Position:
 
 
 def fit_default(train: Events, validation: Events, everything: Events, options: FitOptions, progress: Progress) -> Fit:
-    """Runs on the CPU, and draws no random numbers but those that break ties. The posterior mean is what scores."""
+    """Runs on the CPU, where the seed only breaks ties. The posterior mean is what scores."""
     if everything.num_types > MOST_TYPES:
         raise InputError(
             f"There are {everything.num_types:,} types, and the default variant takes {MOST_TYPES:,} at most. Keep the "
