@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy import integrate, stats
+from scipy import integrate, sparse, stats
 
 from tppnri import hawkes
 from tppnri.errors import FitError, InputError
@@ -40,6 +40,28 @@ def test_rows_are_causes():
     simulation = hawkes.simulate([[0, 0.9], [0, 0]], [1.0, 0.0], 100)
     assert simulation.truth().to_numpy().tolist() == [[0, 1]]
     assert (simulation.events["type"] == 1).sum() > 50
+
+
+@pytest.mark.parametrize("form", [sparse.coo_array, sparse.csc_matrix])
+def test_sparse_weights_give_the_draws_of_dense_ones(form):
+    dense, thin = (hawkes.simulate(w, [1.0, 0.2, 0.1], 200, sequences=3) for w in (WEIGHTS, form(WEIGHTS)))
+    assert thin.events.equals(dense.events)
+    assert thin.truth().to_numpy().tolist() == [[0, 1], [1, 2]]
+
+
+def test_a_ring_too_large_for_a_dense_matrix():
+    types = np.arange(200_000)
+    ring = sparse.coo_array((np.full(len(types), 0.5), (types, np.roll(types, -1))))
+    drawn = hawkes.simulate(ring, np.full(len(types), 0.1), 5)
+    kind, caused = drawn.events["type"].to_numpy(), drawn.parents >= 0
+    assert caused.sum() > 50_000
+    assert (kind[caused] == (kind[drawn.parents[caused]] + 1) % len(types)).all()
+
+
+def test_events_are_in_order_and_a_cause_comes_first_even_at_the_same_time():
+    drawn = hawkes.simulate([[0.7]], [1.0], 100, sequences=300, kernel=hawkes.Exponential(1e30))
+    assert drawn.events.set_index(["sequence", "time"]).index.is_monotonic_increasing
+    assert (drawn.parents < np.arange(len(drawn.events))).all()
 
 
 def test_the_benchmark_has_the_papers_size_and_structure():

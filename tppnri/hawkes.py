@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from tppnri.errors import FitError, InputError
 
@@ -63,19 +64,19 @@ class Simulation(NamedTuple):
     """Simulated events with the graph behind them. Every sequence is observed from 0 to `end`."""
 
     events: pd.DataFrame  # sequence, time, type
-    weights: np.ndarray  # [source, target]
+    weights: np.ndarray | sparse.csr_array  # [source, target], sparse if given so
     sequences: int
     end: float
     parents: np.ndarray | None = None  # the row of each event's cause, or -1; None where times were disturbed
 
     def truth(self) -> pd.DataFrame:
         """The edges between different types, as a `source,target` table."""
-        source, target = np.nonzero(self.weights)
+        source, target = self.weights.nonzero()
         return pd.DataFrame({"source": source, "target": target})[source != target].reset_index(drop=True)
 
 
 def simulate(
-    weights: ArrayLike,
+    weights: ArrayLike | sparse.sparray | sparse.spmatrix,
     base_rates: ArrayLike,
     end: float,
     *,
@@ -86,17 +87,18 @@ def simulate(
 ) -> Simulation:
     """Draws sequences in which an event of type i adds `weights[i, j] * kernel(lag)` to the intensity of type j.
 
-    Uses the branching form of the process, one generation of all sequences at a time.
+    Uses the branching form of the process, one generation of all sequences at a time. For many types, give
+    `weights` as a scipy sparse matrix: the draws are the same.
     """
-    weights, base_rates = np.asarray(weights, dtype=float), np.asarray(base_rates, dtype=float)
-    _check_process(weights, base_rates, end, sequences)
+    matrix = sparse.csr_array(weights, dtype=float) if sparse.issparse(weights) else np.asarray(weights, dtype=float)
+    base_rates = np.asarray(base_rates, dtype=float)
+    edges = _checked_edges(matrix, base_rates, end, sequences)
     rng, kernel = np.random.default_rng(seed), kernel or Exponential()
-    row_sums, cumulative = weights.sum(1), np.cumsum(weights)
-    row_ends = cumulative.reshape(weights.shape)[:, -1]
-    last_target = len(weights) - 1 - np.argmax(weights[:, ::-1] > 0, axis=1)
+    row_sums, cumulative = edges.sum(1), np.cumsum(edges.data)
+    first_edge, last_edge = edges.indptr[:-1], edges.indptr[1:] - 1
 
     _check_size(base_rates.sum() * end * sequences, max_events)
-    kind = np.repeat(np.arange(len(weights)), rng.poisson(base_rates * end * sequences))
+    kind = np.repeat(np.arange(len(base_rates)), rng.poisson(base_rates * end * sequences))
     sequence, time = rng.integers(sequences, size=len(kind)), rng.uniform(0, end, len(kind))
     generations, total = [(sequence, time, kind, np.full(len(kind), -1))], len(kind)
     while len(kind):
@@ -106,16 +108,19 @@ def simulate(
         time = time[parent] + kernel.draw_lags(len(parent), rng)
         parent, time = parent[time < end], time[time < end]
         source = kind[parent]
-        # One search in the flattened matrix draws each child's type from its parent's row.
-        position = row_ends[source] - row_sums[source] * rng.random(len(source))
-        kind = np.clip(np.searchsorted(cumulative, position) - source * len(weights), 0, last_target[source])
+        # One search in the list of all edges draws each child's type from its parent's row.
+        position = cumulative[last_edge[source]] - row_sums[source] * rng.random(len(source))
+        kind = edges.indices[np.clip(np.searchsorted(cumulative, position), first_edge[source], last_edge[source])]
         sequence = sequence[parent]
         generations.append((sequence, time, kind, total - len(expected_children) + parent))
         total += len(kind)
 
     sequence, time, kind, parent = map(np.concatenate, zip(*generations, strict=True))
+    generations.clear()
     events, order = _in_order(sequence, time, kind)
-    return Simulation(events, weights, sequences, end, np.append(order.argsort(), -1)[parent[order]])
+    row = np.full(total + 1, -1)  # the last entry serves the events without a parent
+    row[order] = np.arange(total)
+    return Simulation(events, matrix, sequences, end, row[parent[order]])
 
 
 def paper_benchmark(kernel: str = "exp", *, types: int = 100, sequences: int = 2500, seed: Seed = 0) -> Simulation:
@@ -146,20 +151,32 @@ def paper_benchmark(kernel: str = "exp", *, types: int = 100, sequences: int = 2
 
 
 def _in_order(sequence: np.ndarray, time: np.ndarray, kind: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
-    order = np.lexsort((time, sequence))
-    return pd.DataFrame({"sequence": sequence[order], "time": time[order], "type": kind[order]}), order
+    order = np.argsort(time)  # several times as quick as a stable sort, so ties are put right afterwards
+    ties = np.flatnonzero(np.diff(time[order]) == 0)
+    tied = np.union1d(ties, ties + 1)
+    order[tied] = order[tied][np.lexsort((order[tied], time[order[tied]]))]
+    if last := sequence.max(initial=0):
+        order = order[np.argsort(sequence.astype(np.min_scalar_type(last))[order], kind="stable")]
+    return pd.DataFrame({"sequence": sequence[order], "time": time[order], "type": kind[order]}, copy=False), order
 
 
-def _check_process(weights: np.ndarray, base_rates: np.ndarray, end: float, sequences: int) -> None:
+def _checked_edges(
+    weights: np.ndarray | sparse.csr_array, base_rates: np.ndarray, end: float, sequences: int
+) -> sparse.csr_array:
+    """The positive weights of a process that can be drawn, in order of source and target."""
     if base_rates.ndim != 1 or not len(base_rates) or weights.shape != base_rates.shape * 2:
         raise InputError(
             f"Give one base rate per type and a square matrix of weights, not shapes {base_rates.shape} and "
             f"{weights.shape}."
         )
-    if not all(np.isfinite(values).all() and (values >= 0).all() for values in (weights, base_rates)):
+    edges = sparse.csr_array(weights, copy=True)
+    edges.sum_duplicates()
+    edges.eliminate_zeros()
+    if not all(np.isfinite(values).all() and (values >= 0).all() for values in (edges.data, base_rates)):
         raise InputError("The weights and base rates of a Hawkes process must be finite and not negative.")
     if not (0 < end < np.inf and sequences > 0):
         raise InputError(f"Give a positive end and at least one sequence, not {end} and {sequences}.")
+    return edges
 
 
 def _check_size(expected_events: float, max_events: int) -> None:
