@@ -13,7 +13,7 @@ import torch
 from tppnri.atomic import replacing_file
 from tppnri.errors import InputError
 
-_TENSOR, _ARRAY = "@tensor", "@array"
+_TENSOR, _ARRAY, _TREE = "@tensor", "@array", "@tree"
 
 
 def write(path: Path, content: dict[str, Any], kind: str, version: int) -> None:
@@ -53,6 +53,18 @@ def fingerprint(content: dict[str, Any]) -> str:
     """A digest that differs whenever anything that `write` would save differs."""
     tensors: dict[str, torch.Tensor] = {}
     return _digest(json.dumps(_flatten(content, "", tensors)), tensors)
+
+
+def to_bytes(content: Any) -> bytes:
+    """For sending to another process. As with `write`, keys must be text and tuples come back as lists."""
+    tensors: dict[str, torch.Tensor] = {}
+    tree = json.dumps(_flatten(content, "", tensors))
+    return safetensors.torch.save({**tensors, _TREE: torch.frombuffer(bytearray(tree, "ascii"), dtype=torch.uint8)})
+
+
+def from_bytes(data: bytes) -> Any:
+    tensors = safetensors.torch.load(data)
+    return _restore(json.loads(tensors[_TREE].numpy().tobytes()), tensors)
 
 
 def _flatten(value: Any, name: str, tensors: dict[str, torch.Tensor]) -> Any:

@@ -1,0 +1,93 @@
+"""Several processes that share one fit. Outside `together` there is one rank, whatever torch.distributed holds."""
+
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from torch import Tensor
+
+from tppnri import archive
+from tppnri.lockstep import Lockstep, connect
+
+TIMEOUT = 300.0  # seconds
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class _Team:
+    lockstep: Lockstep | None = None
+    index: int = 0
+    count: int = 1
+    index_here: int = 0
+    count_here: int = 1
+
+
+_team = _Team()
+
+
+@contextmanager
+def together(timeout: float = TIMEOUT) -> Iterator[None]:
+    """Shares each fit in the block among all ranks. Every rank must enter it, and an error on one ends it on all.
+
+    The ranks are those of the program's process group or, without one, those that the environment names, as
+    torchrun sets it. A rank counts as lost after `timeout` seconds without a sign of life; a busy one gives them.
+    """
+    global _team
+    with connect(timeout) if _team.lockstep is None else nullcontext() as lockstep:
+        if lockstep is None:
+            yield
+            return
+        hosts = [lockstep.send(sender, socket.gethostname().encode()) for sender in range(lockstep.count)]
+        own = hosts[lockstep.index]
+        _team = _Team(lockstep, lockstep.index, lockstep.count, hosts[: lockstep.index].count(own), hosts.count(own))
+        try:
+            yield
+        finally:
+            _team = _Team()
+
+
+def count() -> int:
+    return _team.count
+
+
+def index() -> int:
+    return _team.index
+
+
+def count_here() -> int:
+    """The ranks on this machine."""
+    return _team.count_here
+
+
+def index_here() -> int:
+    """This rank's place among those on its machine."""
+    return int(os.environ.get("LOCAL_RANK", _team.index_here))
+
+
+def add_up(tensor: Tensor) -> Tensor:
+    """Replaces `tensor` by its sum over the ranks, the same to the bit on each. All must call from the same line."""
+    if _team.lockstep:
+        caller = sys._getframe(1)
+        _team.lockstep.add_up(tensor, f"{caller.f_code.co_qualname} {caller.f_lineno}")
+    return tensor
+
+
+def from_first(value: Value) -> Value:
+    """Rank 0's nested dicts and lists of tensors, arrays, numbers and text. Every rank gets a copy, on the CPU."""
+    return _from(0, value)
+
+
+def from_each(value: Value) -> list[Value]:
+    """As `from_first`, but every rank's value."""
+    return [_from(sender, value) for sender in range(count())]
+
+
+def _from(sender: int, value: Any) -> Any:
+    if not _team.lockstep:
+        return value
+    return archive.from_bytes(_team.lockstep.send(sender, archive.to_bytes(value) if sender == index() else b""))
