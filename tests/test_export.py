@@ -2,6 +2,7 @@ from xml.etree import ElementTree
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.report.results import AWKWARD, FIRST, SECOND, THIRD, chain, made_up
@@ -30,7 +31,10 @@ def test_the_command_and_the_method_write_the_same_graphml(tmp_path, all_pairs):
         main(["export", str(tmp_path), "--out", str(tmp_path / "command.graphml"), *["--all-pairs"][:all_pairs]]) == 0
     )
     method, command = (nx.read_graphml(tmp_path / f"{name}.graphml") for name in ("method", "command"))
-    assert nx.utils.graphs_equal(method, command)
+    expected = chain().to_networkx(all_pairs)
+    nx.set_node_attributes(expected, {label: label for label in expected}, "label")
+    for written in (method, command):
+        assert (dict(written.nodes), dict(written.edges)) == (dict(expected.nodes), dict(expected.edges))
 
     graph = ElementTree.parse(tmp_path / "command.graphml").find(f"{GRAPHML}graph")
     assert graph.get("edgedefault") == "directed"
@@ -53,7 +57,7 @@ def test_labels_stay_text_and_missing_values_are_left_out(tmp_path):
 
 def test_labels_that_graphml_would_merge_are_refused(tmp_path):
     with pytest.raises(InputError, match="Rename"):
-        write_graphml(nx.DiGraph([("\a", "\\x07")]), tmp_path / "graph.graphml")
+        write_graphml(made_up(2, 0, 0).edges, pd.DataFrame({"type": ["\a", "\\x07"]}), tmp_path / "graph.graphml")
 
 
 @pytest.mark.parametrize(("folder", "out"), [(".", "edges.csv"), (".", "no/graph.graphml"), ("no", "graph.graphml")])

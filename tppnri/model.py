@@ -143,7 +143,7 @@ class TPPNRI:
 
     def to_graphml(self, path: Location, all_pairs: bool = False) -> None:
         """Writes the graph of `to_networkx`."""
-        export.write_graphml(self.to_networkx(all_pairs), path)
+        export.write_graphml(self.edges(), self.types(), path, all_pairs)
 
     def score(self, events: EventSource, history: EventSource | None = None) -> float:
         """The log-likelihood per scored event, in nats. `history` holds earlier events of the same sequences."""

@@ -1,17 +1,20 @@
 """The folder that a fit writes."""
 
-import csv
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TextIO
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
 
 from tppnri.atomic import finish_replacing, replacing_files
 from tppnri.errors import InputError
+from tppnri.lines import Field, spell_rows
 from tppnri.spreadsheet import escape, unescape
 
 EDGES, TYPES, SUMMARY, MODEL, REPORT = "edges.csv", "types.csv", "summary.json", "model.safetensors", "report.html"
@@ -63,28 +66,38 @@ def locate(folder: Path, name: str) -> Path:
 
 def write_table(table: pd.DataFrame, destination: Path | TextIO) -> None:
     """Writes a CSV file in which labels stay text, and truth values read `true` and `false`."""
-    labels = {name: table[name].astype("category") for name in LABEL_COLUMNS if name in table}
-    columns = {
-        name: column.map(lambda label: escape(str(label)), na_action="ignore") for name, column in labels.items()
-    }
-    columns |= {name: table[name].map({True: "true", False: "false"}) for name in table.select_dtypes(bool)}
     # Spreadsheets also split unquoted cells at these, which would start a new cell in the middle of a label.
-    splits = any(set(str(label)) & set(";\t\r") for column in labels.values() for label in column.cat.categories)
-    quoting = csv.QUOTE_NONNUMERIC if splits else csv.QUOTE_MINIMAL
-    table.assign(**columns).to_csv(destination, index=False, quoting=quoting)
+    labels = (str(label) for name in LABEL_COLUMNS if name in table for label in table[name].unique().tolist())
+    to_quote = re.compile("" if re.search("[;\t\r]", "".join(labels)) else '[,"\n\r]')
+
+    def cell(text: str) -> str:
+        return '"' + text.replace('"', '""') + '"' if to_quote.search(text) else text
+
+    fields = [
+        Field(values, (lambda label: cell(escape(label))) if name in LABEL_COLUMNS else cell, comma, missing=comma)
+        for comma, (name, values) in zip(["", *"," * (table.shape[1] - 1)], table.items(), strict=True)
+    ]
+    with (
+        open(destination, "w", encoding="utf-8") if isinstance(destination, Path) else nullcontext(destination) as file
+    ):
+        file.write(",".join(map(cell, table)) + "\n")
+        file.writelines(spell_rows("", fields, "\n"))
 
 
 def read_table(folder: Path, name: str, columns: list[str], with_the_rest: bool = False) -> pd.DataFrame:
     """Some columns of a table of a result, or all if it has those, with the labels as they were."""
     path = locate(folder, name)
-    labels = {column: unescape for column in LABEL_COLUMNS if column in columns}
+    kinds = {"selected": pa.bool_(), **dict.fromkeys(LABEL_COLUMNS, pa.dictionary(pa.int32(), pa.string()))}
+    wanted = csv.ConvertOptions(column_types=kinds, null_values=[""], include_columns=[] if with_the_rest else columns)
     try:
-        names = list({*columns, *(pd.read_csv(path, nrows=0) if with_the_rest else ())})
-        missing = {name: [""] for name in names if name not in LABEL_COLUMNS}
-        options = {"converters": labels, "dtype": {"selected": bool}, "na_values": missing, "keep_default_na": False}
-        return pd.read_csv(path, usecols=names, **options)
-    except ValueError as error:
+        with pa.OSFile(os.fsencode(path)) as file:
+            table = csv.read_csv(file, parse_options=csv.ParseOptions(newlines_in_values=True), convert_options=wanted)
+        if lacking := [name for name in columns if name not in table.column_names or table[name].null_count]:
+            raise KeyError(f"column {lacking[0]} is missing or has gaps")
+    except (ValueError, KeyError) as error:
         raise InputError(f"{path} is damaged or is not a result of tppnri ({error}). Fit again.") from error
+    frame = table.to_pandas()
+    return frame.assign(**{name: frame[name].map(unescape) for name in LABEL_COLUMNS if name in frame})
 
 
 def _is_summary(path: Path, key: str) -> bool:

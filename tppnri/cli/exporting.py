@@ -16,14 +16,13 @@ def register(commands: flags.Commands) -> None:
 def export(options: Namespace) -> None:
     """Write a result's graph as GraphML, for Gephi, Cytoscape, yEd, igraph or networkx."""
     from tppnri import results
-    from tppnri.export import to_networkx, write_graphml
+    from tppnri.export import write_graphml
 
     output.check_file(options.out, *(options.result / name for name in results.RESULT_FILES))
     edges = results.read_table(options.result, results.EDGES, ["source", "target", "selected"], with_the_rest=True)
     types = results.read_table(options.result, results.TYPES, ["type"], with_the_rest=True)
-    graph = to_networkx(edges, types, options.all_pairs)
-    write_graphml(graph, options.out)
+    count = write_graphml(edges, types, options.out, options.all_pairs)
     if options.json:
-        output.print_json({"types": len(graph), "edges": graph.size(), "file": str(options.out)})
+        output.print_json({"types": len(types), "edges": count, "file": str(options.out)})
     else:
-        print(f"Wrote {len(graph):,} types and {graph.size():,} edges to {options.out}.")
+        print(f"Wrote {len(types):,} types and {count:,} edges to {options.out}.")

@@ -27,7 +27,28 @@ def warn(notices: Iterable[Notice]) -> None:
 
 
 def print_json(result: Mapping[str, Any]) -> None:
-    print(json.dumps(_plain(result), indent=2, allow_nan=False))
+    """A table, which may have millions of rows, gets a line for each."""
+    for place, (name, value) in enumerate(result.items()):
+        sys.stdout.write(f"{',' if place else '{'}\n  {json.dumps(name)}: ")
+        if hasattr(value, "columns") and len(value):
+            _print_records(value)
+        else:
+            sys.stdout.write(json.dumps(_plain(value), indent=2, allow_nan=False).replace("\n", "\n  "))
+    print("\n}")
+
+
+def _print_records(table: pd.DataFrame) -> None:
+    from tppnri.lines import Field, spell_rows
+
+    fields = []
+    for place, (name, values) in enumerate(table.items()):
+        key = f"{', ' if place else ''}{json.dumps(name)}: "
+        finite = values.where(values.abs() < math.inf) if values.dtype.kind == "f" else values
+        fields.append(Field(finite, json.dumps, key, missing=key + "null"))
+    blocks = spell_rows(",\n    {", fields, "}")
+    sys.stdout.write("[" + next(blocks).removeprefix(","))
+    sys.stdout.writelines(blocks)
+    sys.stdout.write("\n  ]")
 
 
 def print_facts(facts: Mapping[str, str]) -> None:
@@ -86,12 +107,16 @@ def deliver(table: pd.DataFrame, name: str, facts: Mapping[str, Any], out: Path 
 def as_written(times: pd.Series, reading: Mapping[str, Any]) -> pd.Series:
     """Times in a spelling that the reader of the model's events takes."""
     import pandas as pd
+    import pyarrow as pa
 
     spelling = reading.get("time_format") or ""
     if reading.get("dated"):
         dates = pd.to_datetime((times * 1e6).round(), unit="us", utc=True, errors="coerce")
-        iso = "%Y-%m-%dT%H:%M:%S" + (".%fZ" if (times % 1).any() else "Z")
-        return dates.dt.strftime(spelling if "%" in spelling else iso)
+        if "%" in spelling:
+            return dates.dt.strftime(spelling)
+        # Arrow's own spelling is nearly ISO's, and far quicker than any strftime.
+        plain = pa.array(dates).cast(pa.timestamp("us" if (times % 1).any() else "s"), safe=False).cast(pa.string())
+        return plain.to_pandas().set_axis(times.index).str.replace(" ", "T") + "Z"
     return times.astype(str).str.replace(".", ",") if spelling == "decimal-comma" else times
 
 
