@@ -28,23 +28,24 @@ def evaluate(edges: pd.DataFrame, truth: pd.DataFrame, labels: Iterable[str] | N
 
     `labels` are the types that occur, by default those in `edges`. Pairs missing from `edges` tie for last place.
     """
-    ranked = _pairs(edges)
-    types = {label for pair in ranked for label in pair} if labels is None else set(labels)
-    stated = set(_pairs(truth))
-    self_pairs = {pair for pair in stated if pair[0] == pair[1]}
-    unknown = {pair for pair in stated - self_pairs if not types.issuperset(pair)}
-    if unknown and unknown == stated - self_pairs:
+    listed, stated = _labelled(edges), _labelled(truth).drop_duplicates()
+    occurring = pd.concat([listed["source"], listed["target"]]) if labels is None else list(map(str, labels))
+    types = pd.Index(occurring, dtype=str).unique()
+    ranked, is_self = _numbered(listed, types), stated["source"] == stated["target"]
+    between = stated[~is_self]
+    true_pairs = _numbered(between, types)
+    unknown = int((true_pairs < 0).sum())
+    if 0 < unknown == len(between):
         raise InputError(
-            f"No true edge joins two types that occur: the truth has {min(unknown)}, and the types include "
-            f"{', '.join(map(repr, sorted(types)[:3]))}. Use the labels of the event file."
+            f"No true edge joins two types that occur: the truth has {min(between.itertuples(False, None))}, and the "
+            f"types include {', '.join(map(repr, sorted(types)[:3]))}. Use the labels of the event file."
         )
 
     is_pinned = (edges["status"] == "pinned").to_numpy() if "status" in edges else np.zeros(len(edges), dtype=bool)
-    occurs = np.array([types.issuperset(pair) for pair in ranked], dtype=bool)
-    pinned = {pair for pair, pin in zip(ranked, is_pinned & occurs, strict=True) if pin}
-    true_edges = stated - self_pairs - unknown - pinned
-    judged = occurs & ~is_pinned
-    hits = np.array([pair in true_edges for pair in ranked], dtype=bool)[judged]
+    pinned = np.unique(ranked[is_pinned & (ranked >= 0)])
+    true_edges = np.setdiff1d(true_pairs[true_pairs >= 0], pinned)
+    judged = (ranked >= 0) & ~is_pinned
+    hits = pd.Index(ranked[judged]).isin(true_edges)
     chosen = edges["selected"].to_numpy(dtype=bool)[judged]
 
     positives, selected, correct = len(true_edges), int(chosen.sum()), int((hits & chosen).sum())
@@ -58,7 +59,7 @@ def evaluate(edges: pd.DataFrame, truth: pd.DataFrame, labels: Iterable[str] | N
         true_edges=positives,
         selected=selected,
         correct=correct,
-        left_out={"self_pairs": len(self_pairs), "pinned": len(pinned), "unknown_labels": len(unknown)},
+        left_out={"self_pairs": int(is_self.sum()), "pinned": len(pinned), "unknown_labels": unknown},
     )
 
 
@@ -76,10 +77,19 @@ def _auc(hits: np.ndarray, positives: int, negatives: int) -> float | None:
     return _ratio(negatives_after[hits].sum() + unlisted_ties / 2, positives * negatives)
 
 
-def _pairs(table: pd.DataFrame) -> list[tuple[str, str]]:
+def _labelled(table: pd.DataFrame) -> pd.DataFrame:
     if missing := {"source", "target"} - set(table.columns):
         raise InputError(f"A table of edges needs the columns source and target; {min(missing)} is missing.")
-    return list(zip(map(str, table["source"]), map(str, table["target"]), strict=True))
+    return table[["source", "target"]].astype(str)
+
+
+def _numbered(pairs: pd.DataFrame, types: pd.Index) -> np.ndarray:
+    """A number for each pair, or -1 if one of its labels is not among the types."""
+    source, target = (
+        types.get_indexer(labels).astype(np.int64)[codes]
+        for codes, labels in (pd.factorize(pairs[end], use_na_sentinel=False) for end in pairs)
+    )
+    return np.where((source < 0) | (target < 0), -1, source * len(types) + target)
 
 
 def _ratio(part: float, whole: float) -> float | None:
