@@ -1,6 +1,8 @@
 """The `tppnri` command. Commands import what they need when they run, so that help and usage errors are instant."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -34,6 +36,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:  # the process is the command's own
+        _spare_the_imports()
     options = build_parser().parse_args(arguments)
     try:
         status = options.run(options)
@@ -52,6 +56,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as interrupt:
         return _fail(" ".join(["Interrupted.", *getattr(interrupt, "__notes__", [])]), INTERRUPTED)
     return int(status or 0)
+
+
+def _spare_the_imports() -> None:
+    """Searching torch's modules for garbage, as they load and again at exit, would take a third of a short command."""
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
 
 
 def _fail(message: str, status: int) -> int:
