@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 import torch
 
-from tppnri import Events, ops
+from tppnri import Events
 from tppnri.evidence import gather
 from tppnri.forecasting.process import FittedProcess
 from tppnri.inference.result import Fit
+from tppnri.ops.fitted import SparseWeights
 from tppnri.report.document import write_report
 from tppnri.report.findings import Findings
 
@@ -27,11 +28,11 @@ def test_report(benchmark, tmp_path, types, size):
     pairs[["probability", "strength", "strength_low", "strength_high", "delay"]] = rng.random((len(pairs), 5))
     pairs["selected"] = pairs.index < EDGES_PER_TYPE * types
     ends = tuple(torch.tensor(pairs.query("selected")[end].to_numpy()) for end in ("source", "target"))
-    graph, response = torch.zeros(types, types), torch.zeros(types, types, CHANNELS)
-    graph[ends], response[*ends, 0] = 1, 0.2
-    weights = ops.DefaultWeights(torch.logspace(0, 2, CHANNELS), response, torch.zeros(types, CHANNELS))
+    response = torch.zeros(len(ends[0]), CHANNELS)
+    response[:, 0] = 0.2
+    weights = SparseWeights(torch.logspace(0, 2, CHANNELS), *ends, response, torch.zeros(types, CHANNELS))
     zeros = np.zeros(types)
-    fit = Fit(weights, graph, 0 * graph, torch.zeros(types), 1.0, zeros > 0, pairs, zeros, zeros, 0.0)
+    fit = Fit(weights, None, None, torch.zeros(types), 1.0, zeros > 0, pairs, zeros, zeros, 0.0)
     process = FittedProcess(fit, events.labels, 0.0, types, 0, "auto")
 
     labels = pd.Index(events.labels)

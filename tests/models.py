@@ -10,6 +10,7 @@ from tppnri import hawkes, ops
 from tppnri.evidence import Evidence
 from tppnri.inference.options import UNKNOWN
 from tppnri.inference.result import MEASURES, Fit, pair_table
+from tppnri.ops.fitted import SparseWeights
 from tppnri.storage import Record
 
 LABELS = ("a", "b", "c")
@@ -19,9 +20,9 @@ DECAY = 2.0
 
 
 def as_model(weights, graph, update_gate, log_base, time_unit, tick=0.0, inputs=(), **fit_fields):
-    square = np.zeros(graph.shape)
+    square = np.zeros((3, 3))
     measures = dict.fromkeys(MEASURES, square)
-    pairs = pair_table(measures, square > 0, square, np.full(graph.shape, UNKNOWN), square > 0)
+    pairs = pair_table(measures, square > 0, square, np.full((3, 3), UNKNOWN), square > 0)
     mask = np.isin(LABELS, inputs)
     fit = Fit(weights, graph, update_gate, log_base, time_unit, mask, pairs, square[0], square[0], 0.0, **fit_fields)
     summary = {"scored_events": 150, "observed_time": 100.0, "sequences": 5, "seed": 0, "fit_seconds": 0.0}
@@ -38,7 +39,7 @@ def hawkes_model(weights=WEIGHTS, base_rates=BASE_RATES, inhibition=0.0, time_un
     response[..., 0], response[2, 0, 1] = torch.tensor(weights), -inhibition
     op_weights = ops.DefaultWeights(torch.full((2,), DECAY * time_unit), response, torch.zeros(3, 2))
     log_base = torch.tensor(base_rates * time_unit).log().float()
-    return as_model(op_weights, torch.ones(3, 3), torch.zeros(3, 3), log_base, time_unit, **options)
+    return as_model(SparseWeights.from_dense(op_weights), None, None, log_base, time_unit, **options)
 
 
 def paper_model(slope=0.3, readout_scale=3.0, **options):

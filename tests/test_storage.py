@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +7,7 @@ import safetensors.torch
 import torch
 
 import tppnri
-from tests.models import hawkes_events, hawkes_model, quick_model
+from tests.models import LABELS, hawkes_events, hawkes_model, quick_model
 from tppnri import archive, storage
 
 EVENTS = hawkes_events()
@@ -41,6 +43,21 @@ def test_a_loaded_model_refits_without_the_files_of_its_settings(tmp_path):
 def test_pairs_without_a_response_take_no_room(tmp_path):
     hawkes_model().save(tmp_path)
     assert len(safetensors.torch.load_file(tmp_path / "model.safetensors")["fit.weights.response"]) == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "score", "strengths"),
+    [("default", -2.8293937, 1.1726980), ("hawkes", -2.5652903, 1.1745889), ("paper", -2.8952523, 0.0653163)],
+)
+def test_a_file_of_format_1_answers_as_it_did(tmp_path, name, score, strengths):
+    """The figures come from the code that wrote the files. The first has inhibition, a start state and own rates."""
+    arrays = [[0.5, 1, 1.2, 3, 3.1, 7]] * 2, [[0, 1, 2, 2, 0, 1]] * 2
+    events = tppnri.Events.from_arrays(*arrays, labels=LABELS, sequence_labels=["3", "x"], start=0, end=8)
+    old = tppnri.load(Path(__file__).parent / "format1" / f"{name}.safetensors")
+    old.save(tmp_path)
+    for model in (old, tppnri.load(tmp_path)):
+        assert (model.score(events), model.edges()["strength"].sum()) == pytest.approx((score, strengths), abs=2e-5)
+        assert len(model.findings_.evidence.profiles) == 2
 
 
 def test_a_file_without_the_parts_of_a_model_is_refused(tmp_path):

@@ -25,8 +25,8 @@ def write(path: Path, content: dict[str, Any], kind: str, version: int) -> None:
         draft.write_bytes(safetensors.torch.save(tensors, metadata))
 
 
-def read(path: Path, kind: str, version: int) -> dict[str, Any]:
-    """Loads what `write` saved, with tensors on the CPU."""
+def read(path: Path, kind: str, version: int, oldest: int | None = None) -> dict[str, Any]:
+    """Loads what `write` saved, with tensors on the CPU. Files of versions back to `oldest` open too."""
     damaged = f"{path} is damaged or is not a {kind}"
     cure = "Copy it again from where it came from, or fit again."
     try:
@@ -41,7 +41,7 @@ def read(path: Path, kind: str, version: int) -> dict[str, Any]:
             f"{path} has format version {found_version}, which is newer than the version {version} that this tppnri "
             "reads. Upgrade tppnri."
         )
-    if metadata.get("kind") != kind or found_version != str(version):
+    if metadata.get("kind") != kind or found_version not in map(str, range(oldest or version, version + 1)):
         raise InputError(f"{damaged} of format version {version}. {cure}")
     if metadata.get("sha256") != _digest(metadata.get("content", ""), tensors):
         raise InputError(f"{damaged}: its content does not match its checksum. {cure}")

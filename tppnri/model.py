@@ -208,15 +208,14 @@ class TPPNRI:
             raise InputError("A history has one continuation per sequence. Leave out the number of sequences.")
         require_whole("sequences", 1 if sequences is None else sequences)
         process, past = (self._process, None) if history is None else self._meet(history)
-        size = len(self.labels_)
-        removed = np.zeros((size, size), dtype=bool)
+        removed = []
         for pair in without_edges:
             ends = find_types(pair, self.labels_, "switch off")
             if len(ends) != 2 or ends[0] == ends[1]:
                 raise InputError(f"An edge to switch off is a pair of two different types, not {pair!r}.")
-            removed[tuple(ends)] = True
-        silenced = np.isin(np.arange(size), find_types(without_sources, self.labels_, "switch off"))
-        changed = process.without_edges(removed).without_types(silenced)
+            removed.append(ends)
+        silenced = np.isin(np.arange(len(self.labels_)), find_types(without_sources, self.labels_, "switch off"))
+        changed = process.without_edges(np.array(removed, np.int64).reshape(-1, 2)).without_types(silenced)
         drawn = simulate(process, changed, past, self.record_.openings, sequences or 1, duration, _generator(seed))
         return replace(drawn, reading=self.record_.reading)
 

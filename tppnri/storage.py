@@ -13,9 +13,10 @@ from tppnri.baselines import Ranking
 from tppnri.errors import InputError, Notice
 from tppnri.evidence import Evidence
 from tppnri.inference.result import STATUSES, Fit
-from tppnri.ops import DefaultWeights, PaperWeights, Weights
+from tppnri.ops import PaperWeights
+from tppnri.ops.fitted import SparseWeights
 
-KIND, FORMAT_VERSION = "tppnri model", 1
+KIND, FORMAT_VERSION = "tppnri model", 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,34 +39,27 @@ def save(record: Record, path: Path) -> None:
     pairs = record.fit.pairs.assign(status=pd.Index(STATUSES).get_indexer(record.fit.pairs["status"]).astype(np.int8))
     fit["pairs"] = {name: pairs[name].to_numpy() for name in pairs}
     if isinstance(record.fit, Fit):
-        fit["weights"] = _pack_weights(record.fit.weights)
+        fit["weights"] = record.fit.weights._asdict()
     archive.write(path, {**vars(record), "fit": fit}, KIND, FORMAT_VERSION)
 
 
 def load(path: Path) -> Record:
-    content = archive.read(path, KIND, FORMAT_VERSION)
+    content = archive.read(path, KIND, FORMAT_VERSION, oldest=1)
     try:
         fit = content["fit"]
         fit["pairs"]["status"] = pd.Categorical.from_codes(fit["pairs"]["status"], pd.Index(STATUSES))
         fit |= {"pairs": pd.DataFrame(fit["pairs"]), "notices": [Notice(*notice) for notice in fit["notices"]]}
-        result = Fit(**{**fit, "weights": _unpack_weights(fit["weights"])}) if "weights" in fit else Ranking(**fit)
+        result = Fit(**{**fit, **_op_fields(fit)}) if "weights" in fit else Ranking(**fit)
         evidence = Evidence.from_lists(content["evidence"])
         return Record(**{**content, "fit": result, "labels": tuple(content["labels"]), "evidence": evidence})
     except (KeyError, TypeError) as error:
         raise InputError(f"{path} does not hold the parts of a model ({error}). Fit again.") from error
 
 
-def _pack_weights(weights: Weights) -> dict[str, Any]:
-    """Most pairs of the default variant have no response, and take no room."""
-    if isinstance(weights, PaperWeights):
-        return weights._asdict()
-    responding = weights.response.any(-1)
-    return {**weights._asdict(), "response": weights.response[responding], "responding_pairs": responding.nonzero()}
-
-
-def _unpack_weights(packed: dict[str, Any]) -> Weights:
-    if "responding_pairs" not in packed:
-        return PaperWeights(**packed)
-    response = packed["common"].new_zeros(len(packed["common"]), *packed["common"].shape)
-    response[packed["responding_pairs"].unbind(1)] = packed["response"]
-    return DefaultWeights(packed["rate"], response, packed["common"])
+def _op_fields(fit: dict[str, Any]) -> dict[str, Any]:
+    weights = fit["weights"]
+    if "common" not in weights:
+        return {"weights": PaperWeights(**weights)}
+    if "responding_pairs" in weights:  # format 1, whose matrices were 1 for every such pair and 0 for every gate
+        weights["source"], weights["target"] = weights.pop("responding_pairs").T.contiguous()
+    return {"weights": SparseWeights(**weights), "message_weight": None, "update_gate": None}

@@ -27,6 +27,7 @@
 
 #include "../problem.h"
 #include "runtime.h"
+#include "sparse/task.h"
 #include "traces_task.h"
 
 namespace tppnri {
@@ -41,6 +42,9 @@ struct Kernels {
   void (*backward)(const Problem&, const Backward&, int threads);
   void (*leave_out)(const Problem&, const LeaveOut&, int threads);
   void (*sample)(const Problem&, const Sampling&, Drawn* per_sequence, int threads);
+  void (*sparse_score)(const SparseProblem&, const Scores&, int threads);
+  void (*sparse_read)(const SparseProblem&, const Readings&, int threads);
+  void (*sparse_sample)(const SparseProblem&, const Sampling&, Drawn* per_sequence, int threads);
   void (*respond)(const Traces&, const float* coefficients, double* response, int threads);
   void (*collect)(const Traces&, const float* weight, double* sums, int threads);
   void (*moments)(const Traces&, const Moments&, int threads);

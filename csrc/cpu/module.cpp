@@ -86,15 +86,13 @@ double multiply_adds(const std::string& instruction_set, int64_t rounds) {
 }
 
 // Returns times, types and offsets.
-py::tuple sample(const std::string& instruction_set, int threads, const ProblemArgument& argument, int64_t max_events,
-                 uint64_t seed, double tick, const std::array<uintptr_t, 4>& arrays) {
-  const Addresses<4> a{arrays};
-  const Problem problem = make_problem(argument);
+template <class Task>
+py::tuple draw(void (*kernel)(const Task&, const Sampling&, Drawn*, int), const Task& problem, const Sampling& task,
+               int threads) {
   std::vector<Drawn> drawn(problem.sequences);
   {
     const py::gil_scoped_release release;
-    const Sampling task{a[0], max_events, seed, tick, {a[1], a[2], a[3]}};
-    kernels(instruction_set).sample(problem, task, drawn.data(), threads);
+    kernel(problem, task, drawn.data(), threads);
   }
   py::array_t<int64_t> offsets(drawn.size() + 1);
   int64_t* offset = offsets.mutable_data();
@@ -109,6 +107,38 @@ py::tuple sample(const std::string& instruction_set, int threads, const ProblemA
   return py::make_tuple(times, types, offsets);
 }
 
+py::tuple sample(const std::string& instruction_set, int threads, const ProblemArgument& problem, int64_t max_events,
+                 uint64_t seed, double tick, const std::array<uintptr_t, 4>& arrays) {
+  const Addresses<4> a{arrays};
+  const Sampling task{a[0], max_events, seed, tick, {a[1], a[2], a[3]}};
+  return draw(kernels(instruction_set).sample, make_problem(problem), task, threads);
+}
+
+using SparseArgument = std::pair<ProblemArgument, std::array<uintptr_t, 10>>;
+
+SparseProblem make_sparse(const SparseArgument& argument) {
+  const Addresses<10> a{argument.second};
+  return {make_problem(argument.first), a[0], {a[1], a[2], a[3]}, {{a[4], a[5], a[6]}, {a[7], a[8], a[9]}}};
+}
+
+void sparse_score(const std::string& instruction_set, int threads, const SparseArgument& problem,
+                  const std::array<uintptr_t, 3>& arrays) {
+  const Addresses<3> a{arrays};
+  kernels(instruction_set).sparse_score(make_sparse(problem), {a[0], a[1], a[2]}, threads);
+}
+
+void sparse_read(const std::string& instruction_set, int threads, const SparseArgument& problem,
+                 const std::array<uintptr_t, 5>& arrays) {
+  const Addresses<5> a{arrays};
+  kernels(instruction_set).sparse_read(make_sparse(problem), {a[0], a[1], {a[2], a[3], a[4]}}, threads);
+}
+
+py::tuple sparse_sample(const std::string& instruction_set, int threads, const SparseArgument& problem,
+                        int64_t max_events, uint64_t seed, double tick, uintptr_t duration) {
+  const Sampling task{Address{duration}, max_events, seed, tick, {}};
+  return draw(kernels(instruction_set).sparse_sample, make_sparse(problem), task, threads);
+}
+
 }  // namespace
 }  // namespace tppnri
 
@@ -119,6 +149,9 @@ PYBIND11_MODULE(_cpu, module) {
   module.def("backward", &tppnri::backward, without_gil);
   module.def("leave_out", &tppnri::leave_out, without_gil);
   module.def("sample", &tppnri::sample);
+  module.def("sparse_score", &tppnri::sparse_score, without_gil);
+  module.def("sparse_read", &tppnri::sparse_read, without_gil);
+  module.def("sparse_sample", &tppnri::sparse_sample);
   module.def("respond", &tppnri::respond, without_gil);
   module.def("collect", &tppnri::collect, without_gil);
   module.def("moments", &tppnri::moments, without_gil);

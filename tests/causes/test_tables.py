@@ -17,6 +17,7 @@ from tests.models import (
     paper_model,
 )
 from tppnri import InputError, hawkes, ops
+from tppnri.ops.fitted import SparseWeights
 
 LOW_RATES = BASE_RATES / 13  # so that chains grow long
 
@@ -30,7 +31,7 @@ def two_peaked_model():
     rate, response = torch.tensor([20.0, 1.0, 0.5]), torch.zeros(3, 3, 6)
     response[..., :3] = torch.tensor(WEIGHTS)[..., None] * torch.tensor([0.02, -1.0, 2.0])
     weights = ops.DefaultWeights(rate.repeat(2), response, torch.zeros(3, 6))
-    model = as_model(weights, torch.ones(3, 3), torch.zeros(3, 3), torch.tensor(LOW_RATES).log().float(), 1.0)
+    model = as_model(SparseWeights.from_dense(weights), None, None, torch.tensor(LOW_RATES).log().float(), 1.0)
     return model, lambda lag: 0.4 * np.exp(-20 * lag) - np.exp(-lag) + np.exp(-0.5 * lag), LOW_RATES
 
 
@@ -95,7 +96,7 @@ def test_working_in_pieces_changes_nothing(model, monkeypatch):
     whole = model.explain(events)
     monkeypatch.setattr("tppnri.causes.additive.CANDIDATES_PER_CALL", 7)
     monkeypatch.setattr("tppnri.causes.left_out.VALUES_PER_CALL", 1000)
-    monkeypatch.setattr("tppnri.forecasting.process.VALUES_PER_CALL", 50)
+    monkeypatch.setattr("tppnri.forecasting.process.VALUES_PER_CALL", 2)
     pd.testing.assert_frame_equal(model.explain(events), whole)
 
 

@@ -8,8 +8,9 @@ import torch
 import tppnri
 from tests.models import DECAY, LABELS, WEIGHTS, as_model, hawkes_events, hawkes_model, paper_model
 from tppnri import ops
-from tppnri.evidence import calibration, gather
+from tppnri.evidence import calibration, correlogram, gather
 from tppnri.evidence.response import response
+from tppnri.ops.fitted import SparseWeights
 from tppnri.report import figures
 
 
@@ -18,10 +19,11 @@ def edge(source, target, delay=1 / DECAY):
 
 
 @pytest.mark.parametrize("tick", [0.0, 0.05])
-def test_the_fitted_response_is_the_kernel_and_lies_on_the_correlogram(tick):
+def test_the_fitted_response_is_the_kernel_and_lies_on_the_correlogram(monkeypatch, tick):
+    monkeypatch.setattr(correlogram, "MOST_SOURCES", 20_000)
     weights = np.array([[0, 0.6, 0], [0, 0, 0], [0, 0, 0]])
     model = hawkes_model(weights, tick=tick)
-    events = model.simulate(duration=100, sequences=100)
+    events = model.simulate(duration=100, sequences=400)
     evidence = gather(events, edge(0, 1), model._process)
     (profile,) = evidence.profiles
     lags = profile.observed.lags[-len(profile.response) - 1 :] - tick / 2
@@ -39,7 +41,8 @@ def mixed_model():
     graph = torch.tensor([[1.0, 1, 0], [0, 1, 1], [1, 0, 1]])
     scale = torch.tensor([0.5, -2.0])
     weights = ops.DefaultWeights(torch.tensor([2.0, 1.0]), torch.rand(3, 3, 2) * scale, torch.rand(3, 2) * scale / 4)
-    return as_model(weights, graph, 0.4 * graph, torch.zeros(3), 2.0)
+    weights = SparseWeights.from_dense(weights._replace(response=weights.response * graph[..., None]))
+    return as_model(weights, None, None, torch.zeros(3), 2.0)
 
 
 @pytest.mark.parametrize("make", [mixed_model, paper_model])
@@ -74,9 +77,9 @@ def test_a_sample_of_the_events_tells_a_right_model_from_a_wrong_one(monkeypatch
 def test_many_rare_types_do_not_fail_a_right_model():
     rng, size = np.random.default_rng(0), 600
     events = tppnri.Events.from_trains([np.sort(rng.uniform(0, 4, rng.poisson(4))) for _ in range(size)], end=4)
-    process, none = hawkes_model()._process, torch.zeros(size, size)
-    weights = ops.DefaultWeights(torch.ones(2), torch.zeros(size, size, 2), torch.zeros(size, 2))
-    fit = replace(process.fit, weights=weights, message_weight=none, update_gate=none, log_base=none[0])
+    process, none = hawkes_model()._process, torch.zeros(0, dtype=torch.int64)
+    weights = SparseWeights(torch.ones(2), none, none, torch.zeros(0, 2), torch.zeros(size, 2))
+    fit = replace(process.fit, weights=weights, log_base=torch.zeros(size))
     process = replace(process, fit=replace(fit, time_unit=1.0, inputs=np.zeros(size, bool)), labels=events.labels)
     found = calibration.calibration(process, events, rng)
     assert found.overall_distance < 1.63 / np.sqrt(events.num_events)

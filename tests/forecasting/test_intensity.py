@@ -6,12 +6,12 @@ from tests.models import BASE_RATES, hawkes_events, hawkes_intensity, hawkes_mod
 from tppnri.forecasting import intensity
 
 
-@pytest.mark.parametrize("values_per_call", [3, 3 * 17, 2**23])
-def test_matches_the_definition_at_any_times(monkeypatch, values_per_call):
+@pytest.mark.parametrize(("backend", "values_per_call"), [("reference", 3), ("reference", 3 * 17), ("cpu", 2**23)])
+def test_matches_the_definition_at_any_times(monkeypatch, backend, values_per_call):
     monkeypatch.setattr(intensity, "VALUES_PER_CALL", values_per_call)
     events = hawkes_events(sequences=3)
     times = np.r_[np.random.default_rng(0).uniform(0, 30, 20), -5, 100, events.times[:3], events.times[0]]
-    table = hawkes_model().intensity(events, times)
+    table = hawkes_model().set_params(backend=backend).intensity(events, times)
     for label, one in zip(events.sequence_labels, events, strict=True):
         assert table.loc[label].index.tolist() == times.tolist()
         assert table.loc[label].to_numpy() == pytest.approx(hawkes_intensity(one.times, one.types, times), rel=1e-4)

@@ -47,7 +47,7 @@ def test_expected_counts_follow_the_mean_equation():
 
 
 def test_count_intervals_of_a_poisson_process():
-    types = hawkes_model(WEIGHTS * 0).predict(HISTORY[:1], horizon=20, draws=10_000).types
+    types = hawkes_model(WEIGHTS * 0).predict(HISTORY[:1], horizon=20, draws=100_000).types
     assert types[["count_low", "count_high"]].to_numpy().tolist() == [[4, 17], [0, 5], [1, 8]]
 
 

@@ -5,7 +5,7 @@ from scipy import optimize
 
 import tppnri
 from tests.models import BASE_RATES, DECAY, LABELS, WEIGHTS, hawkes_events, hawkes_intensity, hawkes_model, paper_model
-from tppnri.forecasting import process
+from tppnri.inference import walk
 
 SELF_ONLY = np.diag(np.diag(WEIGHTS))
 
@@ -70,7 +70,7 @@ def test_edges_that_only_stand_in_for_base_rates_gain_nothing():
 def test_groups_of_sequences_change_nothing(monkeypatch):
     events, model = hawkes_events(), paper_model()
     whole = model.goodness_of_fit(events)
-    monkeypatch.setattr(process, "VALUES_PER_CALL", 3 * 8 * 7)
+    monkeypatch.setattr(walk, "VALUES_PER_CALL", 3 * 8 * 7)
     assert model.goodness_of_fit(events)[:-1] == pytest.approx(whole[:-1], rel=1e-6)
 
 

@@ -42,7 +42,7 @@ def test_resuming_takes_only_the_remaining_steps_to_the_same_result(monkeypatch,
 
     assert next(calls) == 12 - after_steps
     pd.testing.assert_frame_equal(resumed.edges(), expected.edges(), check_exact=True)
-    torch.testing.assert_close(resumed.record_.fit.weights, expected.record_.fit.weights, rtol=0, atol=0)
+    torch.testing.assert_close(*(each.record_.fit.weights._asdict() for each in (resumed, expected)), rtol=0, atol=0)
     assert resumed.record_.fit.curve == expected.record_.fit.curve
     assert resumed.summary_["warnings"] == expected.summary_["warnings"]
 

@@ -9,9 +9,9 @@ from tppnri import ops
 from tppnri.baselines.ranking import NO_TEST, ranked_pairs
 from tppnri.errors import InputError
 from tppnri.events import Events
-from tppnri.forecasting.process import FittedProcess
-from tppnri.forecasting.scoring import log_likelihood
 from tppnri.inference.result import Fit
+from tppnri.inference.walk import log_likelihood
+from tppnri.ops.fitted import SparseWeights
 
 # Both solvers hold every type's trace at every event.
 MAX_TRACES, MAX_TYPES = 600_000_000, 2000
@@ -34,9 +34,9 @@ class ExponentialHawkes(NamedTuple):
     def to_fit(self, events: Events, validation_score: float = 0.0) -> Fit:
         shape = self.strength.shape
         return Fit(
-            weights=self.op_weights(),
-            message_weight=torch.ones(shape),
-            update_gate=torch.zeros(shape),
+            weights=SparseWeights.from_dense(self.op_weights()),
+            message_weight=None,
+            update_gate=None,
             log_base=torch.tensor(np.log(self.base_rate * self.delay), dtype=torch.float32),
             time_unit=self.delay,
             inputs=np.zeros(len(self.base_rate), dtype=bool),
@@ -50,9 +50,7 @@ class ExponentialHawkes(NamedTuple):
 
     def score(self, events: Events, seed: int = 0, backend: str = "auto") -> float:
         """The log-likelihood per scored event, exactly as for any other model."""
-        rate = events.num_scored / events.observed_time
-        process = FittedProcess(self.to_fit(events), events.labels, events.tick, rate, seed, backend)
-        return log_likelihood(process, events)
+        return log_likelihood(self.to_fit(events), events, seed, backend)
 
 
 def require_room(events: Events) -> None:

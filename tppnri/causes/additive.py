@@ -1,32 +1,44 @@
 """Exact shares for the default variant, whose rate is a background plus one term per earlier event."""
 
+from dataclasses import replace
+
 import numpy as np
+import torch
 
 from tppnri.causes.walk import NO_PARENT, Influences, Parents, Walk
 from tppnri.events.ragged import offsets_of, owners, ranges
-from tppnri.ops import DefaultWeights
+from tppnri.ops.fitted import SparseWeights
 
 CANDIDATES_PER_CALL, LAGS_PER_DECADE = 2**17, 100
 REACH = 30  # in timescales; by then an effect has fallen by 1e-13
 NO_BASE_RATE = -80.0  # added to a log base rate
+MARGIN = 1.1  # a true peak is higher than the one on the grid of lags, but not by this factor
 
 
 class AdditiveShares:
     """The term that all types share belongs to no edge, and counts as background."""
 
-    def __init__(self, walk: Walk, weights: DefaultWeights) -> None:
+    def __init__(self, walk: Walk, weights: SparseWeights) -> None:
         self.walk, self.weights = walk, weights
         self.rate, self.log_rate = np.split(weights.rate.double().numpy(), 2)
-        _, self.message_weight, gate, log_base, _, *rest = walk.arguments
-        edges_alone = weights._replace(common=weights.common * 0), self.message_weight, gate, log_base + NO_BASE_RATE
-        self.caused = np.exp(walk.log_rates_under((*edges_alone, None, *rest)) - walk.log_rates).clip(0, 1)  # type: ignore[arg-type]
+        fit = walk.process.fit
+        edges_alone = replace(fit, weights=replace(weights, common=weights.common * 0), start_hidden=None)
+        sequences = len(walk.log_base)
+        no_base = torch.full((), NO_BASE_RATE + float(walk.log_base[:1].min())).expand(walk.log_base.shape)
+        scores = edges_alone.op(walk.process.backend).score(walk.steps, no_base, edges_alone.start_state(sequences))
+        self.caused = np.exp(scores.log_intensity.numpy() - walk.log_rates).clip(0, 1)
+        self.background_rate = (1 - self.caused) * np.exp(walk.log_rates)
 
-        target, source = self.message_weight.T.nonzero().unbind(1)
-        response = (weights.response[source, target] * self.message_weight[source, target, None]).double().numpy()
-        self.heights = response[:, : len(self.rate)] * self.rate
-        self.sources = source.numpy()
+        # A parent adds more than the background does. Most pairs never can, and are not searched.
+        scored, lowest = walk.scored >= 0, np.full(weights.num_types, np.inf)
+        np.minimum.at(lowest, walk.scored[scored], self.background_rate[scored])
+        heights, targets = weights.response[:, : len(self.rate)].numpy() * self.rate, weights.target.numpy()
+        able = np.flatnonzero(heights.clip(0).sum(1) * MARGIN > lowest[targets])
+        able = able[np.argsort(targets[able], kind="stable")]
+        self.heights, self.sources = heights[able], weights.source.numpy()[able]
         self.peak_pairs, self.peak_lags = self._peaks()
-        self.peaks_of = offsets_of(np.bincount(target.numpy()[self.peak_pairs], minlength=len(weights.common)))
+        self.peak_heights = (self.heights[self.peak_pairs] * np.exp(-self.peak_lags[:, None] * self.rate)).sum(1)
+        self.peaks_of = offsets_of(np.bincount(targets[able][self.peak_pairs], minlength=weights.num_types))
 
         # Sorted keys of the applying steps, by type and then by step, between two that match nothing.
         applying, self.stride = np.flatnonzero(walk.applied >= 0), len(walk.applied) + 1
@@ -61,7 +73,10 @@ class AdditiveShares:
         """Of one source's events, the one that adds most lies next to a peak of the response, on either side."""
         types = self.walk.scored[steps]
         peaks, offsets = ranges(self.peaks_of[types], self.peaks_of[types + 1])
-        asking, pairs = owners(offsets), self.peak_pairs[peaks]
+        asking = owners(offsets)
+        high = self.peak_heights[peaks] * MARGIN > self.background_rate[steps][asking]
+        asking, peaks = asking[high], peaks[high]
+        pairs = self.peak_pairs[peaks]
         at, first, base = steps[asking], self.walk.sequence_starts(steps)[asking], self.sources[pairs] * self.stride
         around = np.searchsorted(self.clock, self.clock[at] - self.peak_lags[peaks], side="right").clip(first, at)
         candidates = self.keys[np.searchsorted(self.keys, base + around) - np.array([[1], [0]])] - base
@@ -78,7 +93,8 @@ class AdditiveShares:
 
     def influences(self, step: int) -> Influences:
         walk, target = self.walk, int(self.walk.scored[step])
-        response = (self.weights.response[:, target] * self.message_weight[:, target, None]).double().numpy()
+        response, own = np.zeros(self.weights.common.shape), self.weights.only(self.weights.target == target)
+        response[own.source.numpy()] = own.response.numpy()
         common = self.weights.common[target].double().numpy()
         reach = REACH / min(self.rate.min(), self.log_rate.min())
         first = max(walk.sequence_starts(np.array(step)), np.searchsorted(self.clock, self.clock[step] - reach))
@@ -95,6 +111,6 @@ class AdditiveShares:
         added, scaled = terms(additive * self.rate, self.rate).clip(0), terms(logarithmic, self.log_rate)
         shared = terms(np.broadcast_to(common[len(self.rate) :], logarithmic.shape), self.log_rate)
         sequence = np.searchsorted(walk.offsets, step, side="right") - 1
-        log_base = float(walk.arguments[3][sequence, target]) + scaled.sum() + shared.sum()
+        log_base = float(walk.log_base[sequence, target]) + scaled.sum() + shared.sum()
         change = added + np.exp(log_base) - np.exp(log_base - scaled)
         return Influences(earlier, change / rate, added / rate, 1 - self.caused[step])

@@ -7,7 +7,8 @@ import torch
 
 from tppnri import ops
 from tppnri.causes.walk import NO_PARENT, Influences, Parents, Walk
-from tppnri.forecasting.process import VALUES_PER_CALL
+from tppnri.inference.walk import VALUES_PER_CALL
+from tppnri.ops.fitted import DenseOp
 
 HORIZON = 128  # steps; causes further back count as background
 
@@ -16,7 +17,8 @@ class LeftOutShares:
     """Events that raised the log rate by `raised` in all leave `exp(-raised)` to the background, and split the rest."""
 
     def __init__(self, walk: Walk) -> None:
-        self.walk = walk
+        assert isinstance(walk.process.op, DenseOp)
+        self.walk, self.arguments = walk, walk.process.op.arguments(walk.log_base, walk.state)
 
     def _log_changes(self, steps: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Applying steps that reach any of `steps`, with [those, HORIZON] changes at the steps that follow each."""
@@ -26,7 +28,7 @@ class LeftOutShares:
         size = VALUES_PER_CALL // max(HORIZON, len(walk.process.labels))
         for start in range(0, len(causes), size):
             part = causes[start : start + size]
-            left_out = ops.leave_out(walk.steps, *walk.arguments, events=torch.from_numpy(part), horizon=HORIZON)
+            left_out = ops.leave_out(walk.steps, *self.arguments, events=torch.from_numpy(part), horizon=HORIZON)
             yield part, left_out.log_intensity.numpy()
 
     def parents(self, steps: np.ndarray) -> Parents:

@@ -11,7 +11,8 @@ from tppnri.causes.walk import NO_PARENT, Walk
 from tppnri.errors import InputError
 from tppnri.events import Events
 from tppnri.forecasting.process import FittedProcess
-from tppnri.ops import DefaultWeights
+from tppnri.inference.walk import values_to_score
+from tppnri.ops.fitted import SparseWeights
 
 LEAST_CHANGE = 1e-4  # of the rate, for an earlier event to be listed
 FIRST_BLOCK = 64  # a chain is followed through blocks of events that double in size
@@ -33,7 +34,7 @@ class _Explainer:
         fit = process.fit
         self.walk, self.is_input = Walk(process, events), fit.inputs[events.types]
         self.shares: AdditiveShares | LeftOutShares
-        if isinstance(fit.weights, DefaultWeights) and not fit.update_gate.any():
+        if isinstance(fit.weights, SparseWeights):
             self.shares = AdditiveShares(self.walk, fit.weights)
         else:
             self.shares = LeftOutShares(self.walk)
@@ -58,7 +59,8 @@ class _Explainer:
 
 def explain_all(process: FittedProcess, events: Events) -> pd.DataFrame:
     """One row per event, in the order of the input's rows."""
-    tables = [_explain_group(process, group) for group in process.groups(events) if group.num_events]
+    groups = process.groups(events, values_to_score(process.fit, process.op))
+    tables = [_explain_group(process, group) for group in groups if group.num_events]
     if not tables:
         raise InputError("There are no events to explain. Check --start, --end and --windows.")
     return pd.concat(tables).sort_values("row", kind="stable", ignore_index=True)

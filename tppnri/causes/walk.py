@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from tppnri import ops
 from tppnri.events import Events
-from tppnri.forecasting.process import Arguments, FittedProcess
+from tppnri.forecasting.process import FittedProcess
 
 NO_PARENT = -1
 
@@ -17,7 +16,7 @@ NO_PARENT = -1
 class Parents(NamedTuple):
     """For each step that was asked about, the earlier step with the largest share of its rate."""
 
-    step: np.ndarray  # NO_PARENT where nothing raised the rate
+    step: np.ndarray  # NO_PARENT where nothing raised the rate; it may be any step where the background is likelier
     share: np.ndarray
     background: np.ndarray
 
@@ -39,7 +38,7 @@ class Walk:
         self.process, self.timeline = process, events.timeline(process.seed)
         steps = process.steps(events)
         self.steps = steps._replace(observed=torch.zeros_like(steps.observed))  # no integral is needed
-        self.arguments = process.arguments(events.sequence_labels)
+        self.log_base, self.state = process.fit.start(events.sequence_labels)
         self.scored, self.applied, self.offsets = steps.scored.numpy(), steps.applied.numpy(), steps.offsets.numpy()
         self.scoring_steps = np.empty(events.num_events, np.int64)
         self.scoring_steps[self.timeline.events[self.timeline.scores]] = np.flatnonzero(self.timeline.scores)
@@ -47,11 +46,7 @@ class Walk:
     def sequence_starts(self, steps: np.ndarray) -> np.ndarray:
         return self.offsets[np.searchsorted(self.offsets, steps, side="right") - 1]
 
-    def log_rates_under(self, arguments: Arguments) -> np.ndarray:
-        with torch.no_grad():
-            return ops.run(self.steps, *arguments).log_intensity.double().numpy()
-
     @cached_property
     def log_rates(self) -> np.ndarray:
         """Of the type that each step scores, in the model's time unit."""
-        return self.log_rates_under(self.arguments)
+        return self.process.op.score(self.steps, self.log_base, self.state).log_intensity.double().numpy()

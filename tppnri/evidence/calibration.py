@@ -31,7 +31,7 @@ def calibration(process: FittedProcess, events: Events, rng: np.random.Generator
     """None if the part that can be checked has no scored event."""
     weights = process.fit.weights
     fused = ops.resolve_backend(process.backend, "cpu", weights.rate.dtype, len(weights.rate)) != "reference"
-    affordable = WORK / work_per_step(weights, events.num_types) if fused else 0
+    affordable = WORK / work_per_step(process) if fused else 0
     part = _sample(events, int(np.clip(affordable, LEAST_EVENTS, MOST_EVENTS)), rng)
     if not part.scored_counts[~process.fit.inputs].any():
         return None

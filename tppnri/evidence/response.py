@@ -9,6 +9,7 @@ from tppnri import ops
 from tppnri.events import Events
 from tppnri.events.ragged import Array, extremes, owners, ranges, search
 from tppnri.forecasting.process import FittedProcess
+from tppnri.ops.fitted import SparseWeights
 from tppnri.steps import NO_TYPE, Steps
 
 EVENTS_BEFORE, EVENTS_AFTER = 48, 128
@@ -36,9 +37,12 @@ class Response(NamedTuple):
         return float(min(1.4 * most, 10 * half))
 
 
-def work_per_step(weights: ops.Weights, types: int) -> float:
+def work_per_step(process: FittedProcess) -> float:
     """Roughly what a step of the op costs, in values of the default variant's state."""
-    size = len(weights.rate)
+    weights = process.op.weights
+    size, types = len(weights.rate), len(process.labels)
+    if isinstance(weights, SparseWeights):
+        return size * (len(weights.source) / types + 1)
     return types * size * (size / 2 if isinstance(weights, ops.PaperWeights) else 1)
 
 
@@ -50,13 +54,7 @@ def response(
     The events around each are held fixed, as they are for an edge's strength.
     """
     fit, lags = process.fit, LAGS * delay
-    kept, renumbered = _acting_on(process, source, target)
-    weights, matrices = fit.weights, (fit.message_weight, fit.update_gate)
-    if isinstance(weights, ops.DefaultWeights):
-        weights = ops.DefaultWeights(weights.rate, weights.response[kept[:, None], kept], weights.common[kept])
-        matrices = matrices[0][kept[:, None], kept], matrices[1][kept[:, None], kept]
-
-    cost = 2 * (EVENTS_BEFORE + EVENTS_AFTER + len(lags)) * work_per_step(weights, len(kept))
+    cost = 2 * (EVENTS_BEFORE + EVENTS_AFTER + len(lags)) * work_per_step(process)
     candidates = np.flatnonzero(events.types == source)
     count = min(len(candidates), int(np.clip(WORK / cost, LEAST_PROBES, MOST_PROBES)))
     probes = rng.choice(candidates, count, replace=False)
@@ -65,36 +63,21 @@ def response(
 
     dt = np.diff(times, prepend=0) / fit.time_unit
     dt[offsets[:-1]] = 0
-    applied = np.where(index < 0, NO_TYPE, renumbered[events.types[index]]).astype(np.int32)
+    applied = np.where(index < 0, NO_TYPE, events.types[index]).astype(np.int32)
     opened = extremes(events.windows.starts, events.windows.offsets)[0][sequences]
     clock = events.times[probes] - np.fmin(opened, events.times[events.offsets[sequences]]) + times[offsets[:-1]]
-    hidden = torch.zeros(count, len(kept), len(weights.rate))
+    hidden = torch.zeros(len(process.labels), len(fit.weights.rate)).expand(count, -1, -1)
     state = ops.State(hidden, torch.zeros(count, dtype=torch.float64), torch.from_numpy(clock / fit.time_unit))
-    log_base = fit.log_base_of([events.sequence_labels[sequence] for sequence in sequences])[:, kept]
+    log_base = fit.log_base_of([events.sequence_labels[sequence] for sequence in sequences])
 
     def mean_intensity(applied: Array) -> Array:
-        fields = dt, np.zeros(len(dt), bool), np.full_like(applied, NO_TYPE), applied, offsets
-        trace = ops.trace(Steps(*map(torch.from_numpy, fields)), weights, *matrices, log_base, state)
-        logs = trace.log_intensity.numpy()[index < 0, renumbered[target]]
+        fields = dt, np.zeros(len(dt), bool), np.where(index < 0, target, NO_TYPE), applied, offsets
+        scores = process.op.score(Steps(*map(torch.from_numpy, fields)), log_base, state)
+        logs = scores.log_intensity.numpy()[index < 0]
         return np.asarray(np.exp(logs.astype(float)).reshape(count, -1).mean(0) / fit.time_unit)
 
     without = np.where(index == probes[owners(offsets)], np.int32(NO_TYPE), applied)
     return Response(lags, mean_intensity(applied) - mean_intensity(without))
-
-
-def _acting_on(process: FittedProcess, source: int, target: int) -> tuple[torch.Tensor, Array]:
-    """The types that it takes to get the target's intensity, and the place among them of each type.
-
-    In the default variant, targets are independent and one type can stand for all that have no edge to this one.
-    """
-    fit = process.fit
-    if isinstance(fit.weights, ops.PaperWeights):
-        return torch.arange(len(process.labels)), np.arange(len(process.labels))
-    responds = fit.weights.response[:, target].any(-1) & (fit.message_weight[:, target] != 0)
-    acting = (responds | (fit.update_gate[:, target] != 0)).numpy()
-    acting[[source, target]] = True
-    kept, renumbered = np.unique(np.where(acting, np.arange(len(acting)), acting.argmin()), return_inverse=True)
-    return torch.from_numpy(kept), renumbered
 
 
 def _surroundings(events: Events, probes: Array, sequences: Array, lags: Array) -> tuple[Array, Array, Array]:

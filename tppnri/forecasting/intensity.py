@@ -10,7 +10,9 @@ from tppnri import ops
 from tppnri.errors import InputError
 from tppnri.events import Events
 from tppnri.events.ragged import search
-from tppnri.forecasting.process import VALUES_PER_CALL, FittedProcess, select_states
+from tppnri.forecasting.process import FittedProcess, select_states
+from tppnri.inference.walk import VALUES_PER_CALL
+from tppnri.ops.fitted import SparseOp
 from tppnri.steps import NO_TYPE, Steps
 
 MAX_VALUES = 100_000_000
@@ -25,8 +27,8 @@ def intensity(process: FittedProcess, events: Events, times: np.ndarray) -> pd.D
             f"{len(events):,} sequences, {len(times):,} times and {events.num_types:,} types make more than "
             f"{MAX_VALUES:,} values. Ask for fewer times or sequences."
         )
-    order = np.argsort(times, kind="stable")
-    parts = [part for group in process.groups(events) for part in _read(process, group, times[order])]
+    order, groups = np.argsort(times, kind="stable"), process.groups(events, process.fit.state_size)
+    parts = [part for group in groups for part in _read(process, group, times[order])]
     values = np.exp(np.concatenate(parts).astype(float)) / process.fit.time_unit
     values = values.reshape(len(events), len(times), -1)[:, np.argsort(order)].reshape(-1, events.num_types)
     index = pd.MultiIndex.from_product([events.sequence_labels, times], names=["sequence", "time"])
@@ -35,24 +37,24 @@ def intensity(process: FittedProcess, events: Events, times: np.ndarray) -> pd.D
 
 def _read(process: FittedProcess, events: Events, times: np.ndarray) -> Iterator[np.ndarray]:
     """Log-intensities from one walk over the steps, in slices that carry the state of the sequence they divide."""
-    steps, asked = _with_questions(process, events, times)
-    offsets, length = steps.offsets.numpy(), max(VALUES_PER_CALL // events.num_types, 1)
-    carried = None
-    for begin in range(0, len(asked), length):
-        end = min(begin + length, len(asked))
+    steps, fit, carried = _with_questions(process, events, times), process.fit, None
+    offsets, count = steps.offsets.numpy(), len(steps.dt)
+    # The dense op makes a row for every step, and the sparse one only for those that ask.
+    length = count if isinstance(process.op, SparseOp) else max(VALUES_PER_CALL // events.num_types, 1)
+    for begin in range(0, count, length):
+        end = min(begin + length, count)
         first, stop = np.searchsorted(offsets, [begin, end - 1], side="right") - [1, 0]
-        state = None
+        log_base, state = fit.start(events.sequence_labels[first:stop])
         if carried is not None and offsets[first] < begin:
-            state = ops.State(*map(torch.cat, zip(carried, process.fit.start_state(stop - first - 1), strict=True)))
+            state = ops.State(*map(torch.cat, zip(carried, fit.start_state(stop - first - 1), strict=True)))
         bounds = steps.offsets[first : stop + 1].clamp(begin, end) - begin
-        part = Steps._make([*(field[begin:end] for field in steps[:-1]), bounds])
-        trace = ops.trace(part, *process.arguments(events.sequence_labels[first:stop], state))
-        carried = select_states(trace.state, slice(-1, None))
-        yield trace.log_intensity.numpy()[asked[begin:end]]
+        readings = process.op.read(Steps._make([*(field[begin:end] for field in steps[:-1]), bounds]), log_base, state)
+        carried = select_states(readings.state, slice(-1, None))
+        yield readings.log_intensity.numpy()
 
 
-def _with_questions(process: FittedProcess, events: Events, times: np.ndarray) -> tuple[Steps, np.ndarray]:
-    """The steps that apply an event, with one that reads at each of the sorted times; and a mask of the latter."""
+def _with_questions(process: FittedProcess, events: Events, times: np.ndarray) -> Steps:
+    """The steps that apply an event, with one that reads at each of the sorted times."""
     timeline = events.timeline(process.seed)
     sequences, questions = np.repeat(np.arange(len(events)), len(times)), np.tile(times, len(events))
     # Before a sequence's clock begins, nothing has happened.
@@ -66,4 +68,4 @@ def _with_questions(process: FittedProcess, events: Events, times: np.ndarray) -
     merged = timeline._replace(times=np.insert(timeline.times[applying], places, questions), offsets=offsets)
     dt, applied = merged._replace(origins=origins).waits() / process.fit.time_unit, np.insert(types, places, NO_TYPE)
     fields = dt, np.zeros(len(dt), dtype=bool), np.full_like(applied, NO_TYPE), applied, offsets
-    return Steps(*map(torch.from_numpy, fields)), applied == NO_TYPE
+    return Steps(*map(torch.from_numpy, fields))

@@ -11,6 +11,7 @@ from tppnri.events import Events
 from tppnri.events.ragged import owners
 from tppnri.forecasting.process import FittedProcess, select_states, waiting_steps
 from tppnri.forecasting.simulation import begun, draw, refuse_beyond
+from tppnri.ops.fitted import Drawn
 
 # The next event's distribution is integrated over waits that grow geometrically, a block of them at a time.
 GROWTH, WAITS_PER_BLOCK, MOST_BLOCKS = 1.15, 16, 24
@@ -34,8 +35,9 @@ def predict(
     if horizon is not None:
         cure = "Ask for a shorter horizon, fewer draws or fewer sequences."
         refuse_beyond(process, len(history) * draws, horizon, MAX_DRAWN_EVENTS, cure)
-    values_per_sequence = history.num_types * (WAITS_PER_BLOCK if horizon is None else max(draws, WAITS_PER_BLOCK))
-    parts = [_predict(process, group, horizon, draws, rng) for group in process.groups(history, values_per_sequence)]
+    values_per_type = max(WAITS_PER_BLOCK, len(process.fit.weights.rate), 0 if horizon is None else draws)
+    groups = process.groups(history, history.num_types * values_per_type)
+    parts = [_predict(process, group, horizon, draws, rng) for group in groups]
     return Prediction(*(pd.concat(tables, ignore_index=True) for tables in zip(*parts, strict=True)))
 
 
@@ -57,8 +59,10 @@ def _predict(
     by_type = {"probability": probability}
     if horizon is not None:
         wait = torch.full((len(names), 1), horizon / process.fit.time_unit, dtype=torch.float64)
-        integral = ops.run(waiting_steps(wait), *process.arguments(history.sequence_labels, state)).integral
-        by_sequence["probability_none_in_horizon"] = integral.double().neg().exp().numpy()
+        integral = process.op.read(
+            waiting_steps(wait), process.fit.log_base_of(history.sequence_labels), state
+        ).integral
+        by_sequence["probability_none_in_horizon"] = integral.double().sum(1).neg().exp().numpy()
         counts = np.concatenate(
             [
                 _count(sample, len(labels))
@@ -74,7 +78,7 @@ def _predict(
     return Prediction(pd.DataFrame(by_sequence), pd.DataFrame(keys | columns))
 
 
-def _count(sample: ops.Sample, types: int) -> np.ndarray:
+def _count(sample: Drawn, types: int) -> np.ndarray:
     cells = owners(sample.offsets.numpy()) * types + sample.types.numpy()
     return np.bincount(cells, minlength=len(sample.capped) * types).reshape(-1, types)
 
@@ -83,7 +87,8 @@ def _next_event(process: FittedProcess, names: np.ndarray, state: ops.State) -> 
     """Each type's probability of coming next, the median wait (infinite if half of the time none comes), and the
     probability that none ever does."""
     zero = torch.zeros(len(names), dtype=torch.float64)
-    present = ops.trace(waiting_steps(zero[:, None]), *process.arguments(names.tolist(), state)).log_intensity
+    log_base = process.fit.log_base_of(names.tolist())
+    present = process.op.read(waiting_steps(zero[:, None]), log_base, state).log_intensity
     fastest = present.double().logsumexp(1).exp().clamp(min=max(float(process.fit.weights.rate.max()), 1e-3))
     growth = GROWTH ** torch.arange(WAITS_PER_BLOCK, dtype=torch.float64)
 
@@ -91,7 +96,7 @@ def _next_event(process: FittedProcess, names: np.ndarray, state: ops.State) -> 
     hazard, waited, rows = zero.clone(), zero.clone(), torch.arange(len(names))
     for block in range(MOST_BLOCKS):
         dt = FIRST_WAIT / fastest[rows, None] * growth * GROWTH ** (block * WAITS_PER_BLOCK)
-        trace = ops.trace(waiting_steps(dt), *process.arguments(names[rows.numpy()].tolist(), state))
+        trace = process.op.read(waiting_steps(dt), log_base[rows], state)
         by_type = trace.integral.double().nan_to_num().clamp(min=0).reshape(*dt.shape, -1)
         added = by_type.sum(2)
         before = torch.cat([hazard[rows, None], added[:, :-1]], 1).cumsum(1)

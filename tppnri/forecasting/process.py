@@ -1,7 +1,8 @@
 """A fitted model as the op runs it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,11 +13,9 @@ from tppnri import ops
 from tppnri.events import Events, Windows
 from tppnri.events.ragged import extremes
 from tppnri.inference.result import Fit
+from tppnri.inference.walk import VALUES_PER_CALL
+from tppnri.ops.fitted import FittedOp, SparseWeights
 from tppnri.steps import NO_TYPE, Steps
-
-VALUES_PER_CALL = 2**23  # bounds the states and the steps-by-types tables that are held at once
-
-Arguments = tuple[ops.Weights, Tensor, Tensor, Tensor, ops.State | None, Tensor, str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,36 +27,35 @@ class FittedProcess:
     seed: int  # places events inside their ticks
     backend: str
 
-    @property
-    def state_size(self) -> int:
-        return len(self.labels) * len(self.fit.weights.rate)
-
-    def arguments(self, sequence_labels: Sequence[str], state: ops.State | None = None) -> Arguments:
-        """What every call in `tppnri.ops` takes after its first argument."""
-        fit = self.fit
-        log_base, mask = fit.log_base_of(sequence_labels), torch.from_numpy(fit.inputs)
-        state = state or fit.start_state(len(sequence_labels))
-        return fit.weights, fit.message_weight, fit.update_gate, log_base, state, mask, self.backend
+    @cached_property
+    def op(self) -> FittedOp:
+        return self.fit.op(self.backend)
 
     def steps(self, events: Events) -> Steps:
         return events.steps(self.fit.time_unit, self.seed)
 
-    def groups(self, events: Events, values_per_sequence: int = 0) -> Iterator[Events]:
+    def groups(self, events: Events, values_per_sequence: int) -> Iterator[Events]:
         """The sequences in order, as many at a time as fit in memory."""
-        size = max(VALUES_PER_CALL // max(self.state_size, values_per_sequence), 1)
+        size = max(VALUES_PER_CALL // values_per_sequence, 1)
         for first in range(0, len(events), size):
             yield events[first : first + size] if len(events) > size else events
 
     def final_state(self, events: Events) -> ops.State:
-        return ops.run(self.steps(events), *self.arguments(events.sequence_labels)).state
+        return self.op.final_state(self.steps(events), *self.fit.start(events.sequence_labels))
 
-    def without_edges(self, removed: np.ndarray) -> Self:
-        """The same process with the pairs of a [source, target] mask as non-edges."""
-        cut, fit = torch.from_numpy(removed), self.fit
+    def without_edges(self, removed: np.ndarray | None = None) -> Self:
+        """The same process with the (source, target) rows of `removed` as non-edges; by default, with no edge."""
+        fit, ends = self.fit, None if removed is None else torch.from_numpy(removed).unbind(1)
+        if isinstance(weights := fit.weights, SparseWeights):
+            kept = weights.source == weights.target
+            if ends is not None:
+                kept = ~torch.isin(torch.arange(len(kept)), weights.places(*ends))
+            return replace(self, fit=replace(fit, weights=weights.only(kept)))
         # In the paper variant, a non-edge still updates its target, with an empty message.
-        update_gate = fit.update_gate if fit.variant == "paper" else fit.update_gate.masked_fill(cut, 0)
-        changed = replace(fit, message_weight=fit.message_weight.masked_fill(cut, 0), update_gate=update_gate)
-        return replace(self, fit=changed)
+        graph = fit.message_weight
+        assert graph is not None
+        graph = graph.diag().diag() if ends is None else graph.index_put(ends, graph.new_zeros(()))
+        return replace(self, fit=replace(fit, message_weight=graph))
 
     def without_types(self, silenced: np.ndarray) -> Self:
         """The same process, in which the types of a mask never occur."""

@@ -6,11 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tppnri import ops
-from tppnri.errors import InputError
 from tppnri.events import Events
-from tppnri.events.ragged import owners
 from tppnri.forecasting.process import FittedProcess
+from tppnri.inference import walk
 
 BISECTIONS = 30
 
@@ -47,17 +45,11 @@ class Terms(NamedTuple):
 
 
 def log_likelihood(process: FittedProcess, events: Events) -> float:
-    count = count_scored(events, process.fit.inputs)
-    total = sum(
-        float(ops.log_likelihood(process.steps(group), *process.arguments(group.sequence_labels)).double().sum())
-        for group in process.groups(events)
-    )
-    return total / count - math.log(process.fit.time_unit)
+    return walk.log_likelihood(process.fit, events, process.seed, process.backend)
 
 
 def compare(process: FittedProcess, events: Events) -> Comparison:
-    without_edges = process.without_edges(~np.eye(events.num_types, dtype=bool))
-    return compare_terms(_terms(process, events), _terms(without_edges, events), events.observed_time)
+    return compare_terms(_terms(process, events), _terms(process.without_edges(), events), events.observed_time)
 
 
 def compare_terms(terms: Terms, without_edges: Terms, observed_time: float) -> Comparison:
@@ -75,7 +67,7 @@ def compare_terms(terms: Terms, without_edges: Terms, observed_time: float) -> C
 
 
 def goodness_of_fit(process: FittedProcess, events: Events) -> GoodnessOfFit:
-    count_scored(events, process.fit.inputs)
+    walk.count_scored(events, process.fit.inputs)
     return summarise(compare(process, events), process.labels, process.fit.inputs)
 
 
@@ -98,25 +90,15 @@ def summarise(comparison: Comparison, labels: tuple[str, ...], inputs: np.ndarra
     return GoodnessOfFit(model, baseline, model - baseline, count, *overall, table[~inputs].reset_index(drop=True))
 
 
-def count_scored(events: Events, inputs: np.ndarray) -> int:
-    if not (count := int(events.scored_counts[~inputs].sum())):
-        raise InputError("None of these events is scored: all are history or inputs. Check their windows.")
-    return count
-
-
 def _terms(process: FittedProcess, events: Events) -> Terms:
-    parts, expected = [], np.zeros(events.num_types)
-    for group in process.groups(events):
-        steps, arguments = process.steps(group), process.arguments(group.sequence_labels)
+    fit, parts, expected = process.fit, [], np.zeros(events.num_types)
+    for steps, scores in walk.scored_parts(fit, events, process.seed, process.backend, by_type=True):
+        assert scores.compensator is not None and scores.totals is not None
         scored = steps.scored.numpy()
-        at = np.flatnonzero((scored >= 0) & ~process.fit.inputs[scored])
-        log_intensity = ops.run(steps, *arguments).log_intensity.double().numpy()[at] - math.log(process.fit.time_unit)
-        at_events, totals = (values.numpy() for values in ops.compensators(steps, *arguments))
-        earlier = expected + np.cumsum(totals, axis=0) - totals
-        parts.append(
-            (scored[at], log_intensity, at_events[at] + earlier[owners(steps.offsets.numpy())[at], scored[at]])
-        )
-        expected = expected + totals.sum(0)
+        at = np.flatnonzero((scored >= 0) & ~fit.inputs[scored])
+        log_intensity = scores.log_intensity.numpy()[at].astype(float) - math.log(fit.time_unit)
+        parts.append((scored[at], log_intensity, scores.compensator.numpy()[at] + expected[scored[at]]))
+        expected = expected + scores.totals.numpy()
     types, log_intensity, rescaled_time = map(np.concatenate, zip(*parts, strict=True))
     return Terms(types, log_intensity, rescaled_time, expected)
 

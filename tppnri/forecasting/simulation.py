@@ -10,8 +10,10 @@ from tppnri import ops
 from tppnri.errors import FitError, InputError
 from tppnri.events import Events
 from tppnri.events.ragged import extremes, search
-from tppnri.forecasting.process import VALUES_PER_CALL, FittedProcess, select_states
+from tppnri.forecasting.process import FittedProcess, select_states
 from tppnri.hawkes import MAX_EVENTS
+from tppnri.inference.walk import VALUES_PER_CALL, values_to_score
+from tppnri.ops.fitted import Drawn
 
 # A sequence has run away when it has this many times the events of an average one, and this many more.
 RUNAWAY_FACTOR, RUNAWAY_MARGIN = 30, 100_000
@@ -76,7 +78,7 @@ def _continue(
         starts = history.ends
         samples = (
             sample
-            for group in process.groups(history)
+            for group in process.groups(history, process.fit.state_size)
             for sample in draw(changed, group.sequence_labels, process.final_state(group), 1, duration, rng)
         )
 
@@ -106,17 +108,20 @@ def draw(
     repeats: int,
     duration: float,
     rng: np.random.Generator,
-) -> Iterator[ops.Sample]:
+) -> Iterator[Drawn]:
     """`repeats` futures of each sequence, in order. Calls begin small, so that a runaway shows quickly."""
     expected = process.event_rate * duration
     limit = min(int(RUNAWAY_FACTOR * expected) + RUNAWAY_MARGIN, MAX_EVENTS)
-    largest = max(VALUES_PER_CALL // max(process.state_size, int(expected)), 1)
+    held = process.fit.state_size if state else values_to_score(process.fit, process.op)
+    largest = max(VALUES_PER_CALL // max(held, int(expected)), 1)
     first, size, time_unit = 0, 2, process.fit.time_unit
     while first < len(sequence_labels) * repeats:
         rows = torch.arange(first, min(first + size, len(sequence_labels) * repeats)) // repeats
-        sample = ops.sample(
+        log_base, unseen_past = process.fit.start([sequence_labels[row] for row in rows.tolist()])
+        sample = process.op.sample(
             torch.full(rows.shape, duration / time_unit, dtype=torch.float64),
-            *process.arguments([sequence_labels[row] for row in rows.tolist()], state and select_states(state, rows)),
+            log_base,
+            select_states(state, rows) if state else unseen_past,
             max_events=limit,
             tick=process.tick / time_unit,
             seed=int(rng.integers(2**62)),

@@ -10,11 +10,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from tppnri import memory
 from tppnri.errors import FitError, Notice
 from tppnri.events import Events
 from tppnri.events.namesakes import are_namesakes
 from tppnri.inference.options import UNKNOWN
-from tppnri.ops import DefaultWeights, PaperWeights, State
+from tppnri.ops import PaperWeights, State, resolve_backend
+from tppnri.ops.fitted import DenseOp, FittedOp, SparseOp, SparseWeights
 
 INFERRED, PINNED, TOO_FEW_EVENTS = "inferred", "pinned", "too_few_events"
 STATUSES = (INFERRED, PINNED, TOO_FEW_EVENTS)
@@ -27,9 +29,9 @@ class Fit:
     """A trained model. Tensors are float32, on the CPU and in `time_unit`; the rest is in the user's time unit."""
 
     # The op's arguments, for the graph that scoring and forecasting use.
-    weights: PaperWeights | DefaultWeights
-    message_weight: Tensor  # [source, target]
-    update_gate: Tensor  # [source, target]
+    weights: PaperWeights | SparseWeights
+    message_weight: Tensor | None  # [source, target], in the paper variant
+    update_gate: Tensor | None  # likewise
     log_base: Tensor  # [types], for any sequence without one of its own
     time_unit: float  # the op sees gaps divided by this
     inputs: np.ndarray  # [types] bool: never scored or integrated
@@ -48,8 +50,8 @@ class Fit:
     start_hidden: Tensor | None = None  # [types, H]: what the unseen past has left in a new sequence's state
 
     def __post_init__(self) -> None:
-        tensors = [*self.weights, self.message_weight, self.update_gate, self.log_base, self.sequence_log_base]
-        tensors.append(self.start_hidden)
+        tensors = [*self.weights._asdict().values(), self.message_weight, self.update_gate]
+        tensors += [self.log_base, self.sequence_log_base, self.start_hidden]
         # A sum is finite only if all its terms are, and takes no copy of gigabytes of weights.
         finite = all(tensor is None or tensor.sum().isfinite() for tensor in tensors)
         judged = self.pairs["probability" if self.has_posterior else "strength"].notna().all()
@@ -60,6 +62,26 @@ class Fit:
     def variant(self) -> str:
         return "paper" if isinstance(self.weights, PaperWeights) else "default"
 
+    @property
+    def state_size(self) -> int:
+        return len(self.log_base) * len(self.weights.rate)
+
+    def op(self, backend: str) -> FittedOp:
+        weights, mask = self.weights, torch.from_numpy(self.inputs)
+        if isinstance(weights, PaperWeights):
+            assert self.message_weight is not None and self.update_gate is not None
+            return DenseOp(weights, self.message_weight, self.update_gate, mask, backend)
+        if resolve_backend(backend) == "cpu":
+            return SparseOp(weights, mask)
+        types = len(mask)
+        cure = "Use the backend 'auto'; `tppnri check` says whether its CPU kernel is installed."
+        memory.require(4 * types * (self.state_size + 2 * types), f"The reference backend, with {types:,} types,", cure)
+        return DenseOp(weights.to_dense(), torch.ones(types, types), torch.zeros(types, types), mask, backend)
+
+    def start(self, sequence_labels: Sequence[str]) -> tuple[Tensor, State]:
+        """What every call of the op takes after its first argument, for sequences from their beginning."""
+        return self.log_base_of(sequence_labels), self.start_state(len(sequence_labels))
+
     def for_sequences(self, events: Events) -> Self:
         """Without the sequences' own base rates, if these are other sequences under the same labels."""
         if self.sequence_landmarks is None or not are_namesakes(events, self.sequence_labels, self.sequence_landmarks):
@@ -68,9 +90,9 @@ class Fit:
 
     def log_base_of(self, sequence_labels: Sequence[str]) -> Tensor:
         """[sequences, types]: each sequence's own log base rates, or the shared ones if it was not in the fit."""
-        if self.sequence_log_base is None or not self.sequence_labels:
-            return self.log_base.expand(len(sequence_labels), -1)
         rows = torch.tensor([self._sequence_rows.get(label, -1) for label in sequence_labels], dtype=torch.int64)
+        if self.sequence_log_base is None or (rows < 0).all():
+            return self.log_base.expand(len(sequence_labels), -1)
         return torch.where(rows[:, None] < 0, self.log_base, self.sequence_log_base[rows])
 
     def start_state(self, sequences: int) -> State:

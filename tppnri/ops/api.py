@@ -13,10 +13,10 @@ from torch import Tensor
 
 from tppnri.errors import InputError
 from tppnri.ops import fused
-from tppnri.ops.arguments import checked_process, checked_state, checked_steps
+from tppnri.ops.arguments import checked_duration, checked_process, checked_state, checked_steps
 from tppnri.ops.backends import backend_for, forward_only
 from tppnri.ops.reference import backend as reference
-from tppnri.ops.types import MAX_DURATION, Compensators, LeftOut, Process, Sample, State, Terms, Trace, Weights
+from tppnri.ops.types import Compensators, LeftOut, Process, Sample, State, Terms, Trace, Weights
 from tppnri.steps import Steps
 
 
@@ -157,11 +157,7 @@ def sample(
     With a `tick`, counted from the initial state, an event is applied at the end of its tick, or where its sequence
     stops if that comes first.
     """
-    duration = duration.to(weights.rate.device, torch.float64)
-    if duration.dim() != 1 or not ((duration >= 0) & (duration <= MAX_DURATION)).all():
-        raise InputError(f"duration must hold one length of time per sequence, from 0 to {MAX_DURATION:g}.")
-    if max_events < 1 or not 0 <= tick < math.inf:
-        raise InputError("max_events must be at least 1, and tick a finite number of at least 0.")
+    duration = checked_duration(duration, weights.rate.device, max_events, tick)
     process = checked_process(len(duration), weights, message_weight, update_gate, log_base, mask)
     state = checked_state(len(duration), process, state)
     with _full_precision(weights):

@@ -1,5 +1,7 @@
 """Checks a call's arguments and brings them to the one form that backends take."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -16,7 +18,7 @@ def weight_shapes(variant: type[Weights], types: int, size: int) -> list[tuple[i
     return [(size,), *self_cell, square, square, (size,), *affect_cell, (size,), (types,)]
 
 
-def _conform(name: str, tensor: Tensor, dtype: torch.dtype, device: torch.device, *shapes: tuple[int, ...]) -> Tensor:
+def conform(name: str, tensor: Tensor, dtype: torch.dtype, device: torch.device, *shapes: tuple[int, ...]) -> Tensor:
     if tensor.shape not in shapes:
         expected = " or ".join(dict.fromkeys(str(list(shape)) for shape in shapes))
         raise InputError(f"{name} has shape {list(tensor.shape)}, but must have shape {expected}.")
@@ -34,12 +36,28 @@ def checked_steps(steps: Steps, device: torch.device) -> Steps:
     _refuse_gradient("dt", steps.dt)
     per_step, per_sequence = (steps.dt.numel(),), (max(steps.offsets.numel(), 1),)
     return Steps(
-        _conform("dt", steps.dt, torch.float64, device, per_step),
-        _conform("observed", steps.observed, torch.bool, device, per_step),
-        _conform("scored", steps.scored, torch.int32, device, per_step),
-        _conform("applied", steps.applied, torch.int32, device, per_step),
-        _conform("offsets", steps.offsets, torch.int64, device, per_sequence),
+        conform("dt", steps.dt, torch.float64, device, per_step),
+        conform("observed", steps.observed, torch.bool, device, per_step),
+        conform("scored", steps.scored, torch.int32, device, per_step),
+        conform("applied", steps.applied, torch.int32, device, per_step),
+        conform("offsets", steps.offsets, torch.int64, device, per_sequence),
     )
+
+
+def no_steps(sequences: int) -> Steps:
+    """What sampling passes to a CPU kernel."""
+    dtypes = torch.float64, torch.bool, torch.int32, torch.int32
+    fields = [torch.empty(0, dtype=dtype, device="cpu") for dtype in dtypes]
+    return Steps._make([*fields, torch.zeros(sequences + 1, dtype=torch.int64, device="cpu")])
+
+
+def checked_duration(duration: Tensor, device: torch.device, max_events: int, tick: float) -> Tensor:
+    duration = duration.to(device, torch.float64).contiguous()
+    if duration.dim() != 1 or not ((duration >= 0) & (duration <= MAX_DURATION)).all():
+        raise InputError(f"duration must hold one length of time per sequence, from 0 to {MAX_DURATION:g}.")
+    if max_events < 1 or not 0 <= tick < math.inf:
+        raise InputError("max_events must be at least 1, and tick a finite number of at least 0.")
+    return duration
 
 
 def check_contents(steps: Steps, types: int) -> None:
@@ -70,7 +88,7 @@ def checked_process(
         raise InputError(f"The default variant needs an even number of channels, not {size}. Add an empty one.")
 
     def with_leading_size(name: str, tensor: Tensor, *shape: int) -> Tensor:
-        tensor = _conform(name, tensor, dtype, device, shape, (1, *shape), (sequences, *shape))
+        tensor = conform(name, tensor, dtype, device, shape, (1, *shape), (sequences, *shape))
         return tensor if tensor.dim() > len(shape) else tensor[None]
 
     named = zip(weights._fields, weights, weight_shapes(type(weights), types, size), strict=True)
@@ -79,11 +97,11 @@ def checked_process(
     if mask is None:
         mask = torch.zeros(types, dtype=torch.bool, device=device)
     return Process(
-        type(weights)(*[_conform(name, weight, dtype, device, shape) for name, weight, shape in named]),
+        type(weights)(*[conform(name, weight, dtype, device, shape) for name, weight, shape in named]),
         with_leading_size("The graph (message_weight)", message_weight, types, types),
         with_leading_size("The graph (update_gate)", update_gate, types, types),
         with_leading_size("log_base", log_base, types),
-        _conform("mask", mask, torch.bool, device, (types,)),
+        conform("mask", mask, torch.bool, device, (types,)),
     )
 
 
@@ -97,9 +115,9 @@ def checked_state(sequences: int, process: Process, state: State | None) -> Stat
     _refuse_gradient("state.elapsed", state.elapsed)
     _refuse_gradient("state.clock", state.clock)
     return State(
-        _conform("state.hidden", state.hidden, rate.dtype, rate.device, shape),
-        _conform("state.elapsed", state.elapsed, torch.float64, rate.device, (sequences,)),
-        _conform("state.clock", state.clock, torch.float64, rate.device, (sequences,)),
+        conform("state.hidden", state.hidden, rate.dtype, rate.device, shape),
+        conform("state.elapsed", state.elapsed, torch.float64, rate.device, (sequences,)),
+        conform("state.clock", state.clock, torch.float64, rate.device, (sequences,)),
     )
 
 

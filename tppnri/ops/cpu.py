@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from tppnri.errors import FitError, InputError
-from tppnri.ops.arguments import check_contents, check_layout
+from tppnri.ops.arguments import check_contents, check_layout, no_steps
 from tppnri.ops.pointers import Problem, addresses, arrays, differentiable_inputs
 from tppnri.ops.types import NOT_FINITE, Compensators, LeftOut, Process, Sample, State, Terms, Trace
 from tppnri.steps import Steps
@@ -123,10 +123,9 @@ def leave_out(steps: Steps, process: Process, state: State, events: Tensor, hori
 
 def sample(process: Process, state: State, duration: Tensor, max_events: int, seed: int, tick: float) -> Sample:
     duration, final = duration.contiguous(), _empty_like(state)
-    no_types, no_offsets = _empty(0, dtype=torch.int32), duration.new_zeros(len(duration) + 1, dtype=torch.int64)
-    no_steps = Steps(duration[:0], no_types.bool(), no_types, no_types, no_offsets)
+    steps = no_steps(len(duration))
     try:
-        drawn = _launch(_cpu.sample, no_steps, process, state, max_events, seed, tick, addresses(duration, *final))
+        drawn = _launch(_cpu.sample, steps, process, state, max_events, seed, tick, addresses(duration, *final))
     except OverflowError:
         raise FitError(NOT_FINITE) from None
     times, types, offsets = map(torch.from_numpy, drawn)

@@ -136,7 +136,7 @@ def test_a_pinned_edge_gets_a_strength_and_a_pinned_non_edge_none():
     table = cascade(np.random.default_rng(0), CHAIN, np.full((1, 5), 0.08), 4000)
     model = fit(table, 4000, known={("0", "1"): False, ("1", "2"): True})
     assert edges(model).loc[(1, 2), "strength"] == pytest.approx(0.5, rel=0.2)
-    assert not model.record_.fit.weights.response[0, 1].any()
+    assert not model.record_.fit.weights.to_dense().response[0, 1].any()
 
 
 def test_the_reference_finds_what_the_kernels_find():

@@ -11,6 +11,7 @@ from tppnri.baselines.ranking import Ranking
 from tppnri.errors import InputError
 from tppnri.events import Events
 from tppnri.forecasting import scoring
+from tppnri.inference.walk import count_scored
 from tppnri.steps import Steps
 
 
@@ -33,7 +34,7 @@ def mean_log_likelihood(network: AttentionRNN, steps: Steps, time_unit: float) -
 def _restore(ranking: Ranking, events: Events, seed: int) -> tuple[AttentionRNN, Steps]:
     if not ranking.network:
         raise InputError("The timewindow method has no likelihood, so it cannot score events. Fit another method.")
-    scoring.count_scored(events, np.zeros(events.num_types, dtype=bool))
+    count_scored(events, np.zeros(events.num_types, dtype=bool))
     with torch.random.fork_rng(devices=[]):
         network = AttentionRNN(*ranking.network["attend.weight"].shape)
     network.load_state_dict(ranking.network)

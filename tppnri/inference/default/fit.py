@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from scipy.special import expit
 
-from tppnri import ops
 from tppnri.errors import InputError, Notice
 from tppnri.events import Events
 from tppnri.inference.default.effects import summarise
@@ -18,6 +17,7 @@ from tppnri.inference.default.term import EDGE
 from tppnri.inference.default.timescales import Timescales
 from tppnri.inference.options import UNKNOWN, FitOptions, Progress, forward_backend
 from tppnri.inference.result import Fit, pair_table, too_few_events
+from tppnri.inference.walk import log_likelihood
 
 MOST_TYPES = 3000  # the op holds a response for every pair, which is 1.2 GB here
 # Per phase (the training part, then all events): the most sweeps, and the changes below which a sweep is the last.
@@ -86,12 +86,7 @@ def _sweep(posterior: Posterior, position: _Position, options: FitOptions) -> bo
 
 
 def _score(fit: Fit, events: Events, options: FitOptions) -> float:
-    steps, mask = events.to("cpu").steps(fit.time_unit, options.seed), torch.from_numpy(fit.inputs)
-    log_base = fit.for_sequences(events).log_base_of(events.sequence_labels)
-    process = fit.weights, fit.message_weight, fit.update_gate, log_base
-    terms = ops.run(steps, *process, fit.start_state(len(events)), mask, forward_backend(options.backend))
-    total = float(terms.log_intensity.double().sum() - terms.integral.double().sum())
-    return total / int(events.scored_counts[~fit.inputs].sum()) - math.log(fit.time_unit)
+    return log_likelihood(fit.for_sequences(events), events, options.seed, forward_backend(options.backend))
 
 
 def _result(posterior: Posterior, position: _Position, events: Events) -> Fit:

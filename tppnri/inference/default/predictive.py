@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tppnri import ops
 from tppnri.events import Events
 from tppnri.events.namesakes import landmarks
 from tppnri.inference.default.intensity import Intensity
@@ -17,6 +16,7 @@ from tppnri.inference.default.shapes import update_own_shapes, update_shared_sha
 from tppnri.inference.default.sizes import CERTAIN
 from tppnri.inference.default.term import COMMON, SELF, Term
 from tppnri.inference.default.timescales import Timescales
+from tppnri.ops.fitted import SparseWeights
 from tppnri.ops.traces import TIMESCALES
 
 LEAST_EXPECTED_EVENTS = 0.01  # a pair that accounts for fewer is left out
@@ -25,7 +25,7 @@ LEAST_STARTS = 10  # sequences, to learn how they begin
 
 def predictive_model(posterior: Posterior, events: Events) -> dict[str, Any]:
     """The fields of `Fit` that the op reads."""
-    timescales, intensity, types = posterior.timescales, posterior.intensity, events.num_types
+    timescales, intensity = posterior.timescales, posterior.intensity
     excitation = deepcopy(posterior.excitation)
     if posterior.has_brief_sequences and (intensity.sequences > 1 or intensity.by_make is not None):
         intensity = _without_own_rates(excitation, intensity, timescales)
@@ -33,18 +33,11 @@ def predictive_model(posterior: Posterior, events: Events) -> dict[str, Any]:
     if len(events) >= LEAST_STARTS:
         intensity, start = _with_unseen_past(excitation, intensity, timescales)
 
-    response = torch.zeros(types + 1, types, 2 * TIMESCALES)
-    for term in (excitation, *posterior.terms[1:]):
-        expected = (intensity.data.exposure[term.candidates] * term.response).sum(-1)
-        kept = expected * (intensity.shared[:, None] if term.inhibits else 1) >= LEAST_EXPECTED_EVENTS
-        channels = response[..., TIMESCALES:] if term.inhibits else response[..., :TIMESCALES]
-        values = -term.response if term.inhibits else term.response / timescales.rate
-        channels[term.candidates[kept], kept.nonzero()[:, 0]] = values[kept].float()
     own = intensity.sequences > 1
     return {
-        "weights": ops.DefaultWeights(timescales.rate.float().repeat(2), response[:types], response[types].clone()),
-        "message_weight": response[:types].any(-1).float(),
-        "update_gate": torch.zeros(types, types),
+        "weights": _weights([excitation, *posterior.terms[1:]], intensity, timescales),
+        "message_weight": None,
+        "update_gate": None,
         "log_base": intensity.shared.log().float(),
         "time_unit": timescales.time_unit,
         "sequence_labels": events.sequence_labels if own else (),
@@ -52,6 +45,25 @@ def predictive_model(posterior: Posterior, events: Events) -> dict[str, Any]:
         "sequence_landmarks": landmarks(events) if own else None,
         "start_hidden": start,
     }
+
+
+def _weights(terms: list[Term], intensity: Intensity, timescales: Timescales) -> SparseWeights:
+    """A pair that both excites and inhibits is listed once. The source after the last type gives `common`."""
+    types, keys, responses = intensity.data.num_types, [], []
+    for term in terms:
+        response = term.response
+        expected = (intensity.data.exposure[term.candidates] * response).sum(-1)
+        kept = expected * (intensity.shared[:, None] if term.inhibits else 1) >= LEAST_EXPECTED_EVENTS
+        kept &= term.kind >= 0
+        values = -response[kept] if term.inhibits else response[kept] / timescales.rate
+        responses.append(torch.nn.functional.pad(values.float(), (TIMESCALES, 0) if term.inhibits else (0, TIMESCALES)))
+        keys.append(term.candidates[kept] * types + kept.nonzero()[:, 0])
+    pairs, places = torch.cat(keys).unique(return_inverse=True)
+    joined = torch.zeros(len(pairs), 2 * TIMESCALES).index_add_(0, places, torch.cat(responses))
+    source, target = pairs // types, pairs % types
+    own, common = source < types, torch.zeros(types, 2 * TIMESCALES)
+    common[target[~own]] = joined[~own]
+    return SparseWeights(timescales.rate.float().repeat(2), source[own], target[own], joined[own], common)
 
 
 def _without_own_rates(term: Term, intensity: Intensity, timescales: Timescales) -> Intensity:
