@@ -44,6 +44,18 @@ def test_date_spellings(pattern):
         assert (events.times.tolist(), events.dated) == (SECONDS, True)
 
 
+@pytest.mark.parametrize("pattern", ["%d/%m/%Y %H:%M:%S.%f", "%-m/%-d/%Y %-I:%M:%S.%f %p", "%d.%m.%y %-H:%M:%S,%f"])
+def test_many_dates_agree_with_their_iso_spelling(pattern):
+    moments = pd.date_range("2023-12-25", periods=300, freq="37123456ms")
+    assert read(moments.strftime(pattern)).times.tolist() == read(moments.astype(str)).times.tolist()
+
+
+@pytest.mark.parametrize("wrong", ["31/02/2024 08:00", "14/02/2024 25:00", "14/02/2024 08:61"])
+def test_an_impossible_day_or_clock_time_is_shown(wrong):
+    with pytest.raises(InputError, match=f"'{wrong}' in row 1"):
+        read(["13/02/2024 08:00", wrong, "15/02/2024 09:00"])
+
+
 @pytest.mark.parametrize(
     "times",
     [

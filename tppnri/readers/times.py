@@ -1,6 +1,7 @@
 """Numbers and dates, as people spell them."""
 
 import datetime
+import re
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
@@ -23,6 +24,7 @@ PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 COMPACT_DATES = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 NUMERIC_DATE = r"^(?P<first>\d{1,2})[./-] ?(?P<second>\d{1,2})[./-] ?(?P<year>\d{4}|\d{2})\b"
 CLOCK_TIME = r"^\d+:[0-5]\d(:[0-5]\d([.,]\d+)?)?$"
+TIME_OF_DAY = r"^\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M)?$"
 
 
 class Times(NamedTuple):
@@ -57,7 +59,8 @@ def parse_times(column: pa.ChunkedArray, time_format: str | None = None, semicol
     for zone in () if pattern else (None, "UTC"):
         with suppress(pa.ArrowInvalid):
             return Times(_seconds(column.cast(pa.timestamp("ns", zone))), True, time_format or ISO)
-    return _parse_text(column, time_format, semicolons)
+    by_halves = None if pattern else _parse_halves(column, time_format)
+    return by_halves or _parse_text(column, time_format, semicolons)
 
 
 def parse_time(value: Any, reading: Mapping[str, Any]) -> float:
@@ -107,6 +110,25 @@ def _unless_dates(values: Array, time_format: str | None) -> Times:
 
 def _matches(text: pa.Array, pattern: str) -> Array:
     return np.asarray(pc.match_substring_regex(text, pattern))
+
+
+def _parse_halves(column: pa.ChunkedArray, time_format: str | None) -> Times | None:
+    """Times such as 31/01/2024 08:00 rarely recur, but their days and clock times do, and are parsed once each."""
+    if column.null_count or not len(column) or not re.search(NUMERIC_DATE, column[0].as_py()):
+        return None
+    pieces: list[list[pa.Array]] = [[], []]
+    for chunk in column.chunks:
+        halves = pc.split_pattern(chunk, " ", max_splits=1)
+        if len(halves.values) != 2 * len(halves):
+            return None
+        for place, parts in enumerate(pieces):
+            parts.append(pc.list_element(halves, place))
+    day, clock = (pc.dictionary_encode(pa.chunked_array(parts)).combine_chunks() for parts in pieces)
+    if not (_matches(day.dictionary, NUMERIC_DATE + "$").all() and _matches(clock.dictionary, TIME_OF_DAY).all()):
+        return None
+    days = _parse_dates(day.dictionary, time_format)
+    clocks = parse_times(pa.chunked_array([pc.binary_join_element_wise("1970-01-01", clock.dictionary, " ")]))
+    return days._replace(values=days.values[day.indices.to_numpy()] + clocks.values[clock.indices.to_numpy()])
 
 
 def _parse_text(column: pa.ChunkedArray, time_format: str | None, semicolons: bool = False) -> Times:
