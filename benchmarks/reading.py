@@ -18,17 +18,33 @@ CASES = [("numbers.csv", 10_000), *((name, 1_000_000) for name in MILLION_ROW_FI
 
 
 def write(path: Path, rows: int) -> None:
+    """A table of random events, in the format that the file's name says."""
     rng = np.random.default_rng(0)
-    sizes = {"sequence": 1000, "time": 3_000_000, "type": 100}
+    sizes = {"sequence": max(1, min(1000, rows // 100)), "time": 3_000_000, "type": 100}
     frame = pd.DataFrame({name: rng.integers(size, size=rows) for name, size in sizes.items()})
     if path.name in DATE_SPELLINGS:
         frame["time"] = pd.to_datetime(frame["time"], unit="s").dt.strftime(DATE_SPELLINGS[path.name])
     if path.suffix == ".parquet":
         frame.to_parquet(path)
-    elif path.suffix == ".jsonl":
-        frame.to_json(path, orient="records", lines=True)
+    elif path.suffix in (".json", ".jsonl"):
+        frame.to_json(path, orient="records", lines=path.suffix == ".jsonl")
+    elif path.suffix in (".xlsx", ".ods"):
+        frame.to_excel(path, index=False)
+    elif path.suffix == ".xls":
+        write_xls(frame, path)
     else:
         frame.to_csv(path, index=False, sep=" " if path.suffix == ".txt" else ",")
+
+
+def write_xls(frame: pd.DataFrame, path: Path) -> None:
+    import xlwt  # pandas no longer writes this format
+
+    workbook = xlwt.Workbook()
+    sheet = workbook.add_sheet("events")
+    for row, values in enumerate([list(frame), *frame.to_numpy().tolist()]):
+        for column, value in enumerate(values):
+            sheet.write(row, column, value)
+    workbook.save(path)
 
 
 def measure(path: Path) -> str:

@@ -1,12 +1,12 @@
 """Refuses work that would not fit in memory, before it starts."""
 
 import resource
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
 
-from tppnri import ranks
 from tppnri.errors import InputError
 
 MEMBERSHIPS, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -20,7 +20,7 @@ _CGROUP_FILES = {
 def require(needed_bytes: float, what: str, cure: str) -> None:
     """`needed_bytes` come on top of what this process holds. `what` is the subject of a sentence, `cure` a sentence."""
     if needed_bytes > (free := at_hand()):
-        sharing = f" to each of the {count} ranks on this machine" if (count := ranks.count_here()) > 1 else ""
+        sharing = f" to each of the {count} ranks on this machine" if (count := _ranks_here()) > 1 else ""
         raise InputError(
             f"{what} needs about {_show(needed_bytes)} of memory, but {_show(free)} is available{sharing}. {cure}"
         )
@@ -28,11 +28,17 @@ def require(needed_bytes: float, what: str, cure: str) -> None:
 
 def at_hand() -> int:
     """The bytes that this process can still take without swapping, if the machine's other ranks take as many."""
-    free: int = min([psutil.virtual_memory().available, *_left_in_cgroups()]) // ranks.count_here()
+    free: int = min([psutil.virtual_memory().available, *_left_in_cgroups()]) // _ranks_here()
     address_space, _ = resource.getrlimit(resource.RLIMIT_AS)
     if address_space != resource.RLIM_INFINITY:
         free = min(free, address_space - psutil.Process().memory_info().vms)
     return max(free, 0)
+
+
+def _ranks_here() -> int:
+    """A process that has not loaded `ranks` has no others, and reading a file should not wait for torch."""
+    ranks = sys.modules.get("tppnri.ranks")
+    return int(ranks.count_here()) if ranks else 1
 
 
 def _left_in_cgroups() -> Iterator[int]:

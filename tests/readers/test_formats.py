@@ -10,8 +10,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from tppnri import memory
 from tppnri.errors import InputError
-from tppnri.readers import columns, read_events
+from tppnri.readers import columns, delimited, read_events
 
 ROWS = [(0.5, "007", "x"), (1.25, "NA", "x"), (3.0, "7", "y"), (12.0, "café", "x")]
 FRAME = pd.DataFrame(ROWS, columns=["time", "type", "sequence"])
@@ -165,3 +166,34 @@ def test_too_many_rows_are_refused(tmp_path, monkeypatch):
     for source in (FRAME, tmp_path / "a.parquet", save(tmp_path, "a.csv", CSV)):
         with pytest.raises(InputError, match="limit is 3 rows"):
             read_events(source)
+
+
+def test_a_table_beyond_the_memory_is_refused_and_a_text_file_before_it_is_parsed(tmp_path, monkeypatch):
+    many = pd.concat([FRAME] * 5000)
+    many.to_parquet(tmp_path / "a.parquet")
+    many.to_csv(tmp_path / "a.csv", index=False)
+    many.to_json(tmp_path / "a.json", orient="records")
+    monkeypatch.setattr(memory, "at_hand", lambda: 10**6)
+    assert read_events(FRAME).num_events == len(FRAME)
+    monkeypatch.delattr(delimited, "_parse")
+    for source in (many, *tmp_path.iterdir()):
+        with pytest.raises(InputError, match=r"needs about \d MB of memory, but 1 MB is available. Keep a shorter"):
+            read_events(source)
+
+
+def test_labels_that_first_appear_in_later_blocks_keep_their_rows(tmp_path):
+    rows = pd.RangeIndex(60_000)
+    frame = pd.DataFrame({"time": rows, "type": (rows // 7000 + rows % 2).map("a rather long label {}".format)})
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    frame.to_parquet(tmp_path / "a.parquet", row_group_size=10_000)
+    assert (tmp_path / "a.csv").stat().st_size > delimited.BLOCK
+    for path in tmp_path.iterdir():
+        assert read_events(path).to_frame()["type"].tolist() == frame["type"].tolist()
+
+
+def test_a_category_without_rows_is_no_type_and_a_blank_one_no_label():
+    kinds = pd.Categorical(["b", "a", " ", "b"], ["unused", "b", " ", "a"])
+    events = read_events(pd.DataFrame({"time": [1, 2, None, 4], "type": kinds}))
+    assert (events.labels, events.types.tolist(), events.rows.tolist()) == (("a", "b"), [1, 0, 1], [0, 1, 3])
+    with pytest.raises(InputError, match="'type' is empty or NaN in row 2"):
+        read_events(pd.DataFrame({"time": [1, 2, 3, 4], "type": kinds}))

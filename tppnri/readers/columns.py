@@ -9,20 +9,28 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from tppnri import memory
 from tppnri.errors import InputError, Notice
 from tppnri.events.wording import show_labels
 
 MAX_ROWS = 50_000_000
 SAMPLE_ROWS = 500
+LABEL_ROLES = ("type", "sequence", "source", "target")  # their values recur, so a reader holds each only once
+BYTES_PER_ROW = 60  # at the peak of turning loaded columns into events
+CURE = "Keep a shorter period, or fewer sequences or columns."
 
 
 def too_large(what: str) -> InputError:
-    return InputError(f"it is too large: the limit is {what}. Keep a shorter period, or fewer sequences or columns.")
+    return InputError(f"it is too large: the limit is {what}. {CURE}")
 
 
 def check_rows(count: float) -> None:
     if count > MAX_ROWS:
         raise too_large(f"{MAX_ROWS:,} rows")
+
+
+def check_memory(rows: float, loading_bytes: float = 0) -> None:
+    memory.require(rows * BYTES_PER_ROW + loading_bytes, "it", CURE)
 
 
 def fold(name: object) -> str:

@@ -13,7 +13,17 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from tppnri.errors import InputError, Notice
-from tppnri.readers.columns import SAMPLE_ROWS, Layout, Loaded, Wanted, check_rows, is_remark, too_large
+from tppnri.readers.columns import (
+    LABEL_ROLES,
+    SAMPLE_ROWS,
+    Layout,
+    Loaded,
+    Wanted,
+    check_memory,
+    check_rows,
+    is_remark,
+    too_large,
+)
 
 BLOCK = 1 << 20
 MAX_BYTES = 8 << 30
@@ -41,6 +51,7 @@ def read_delimited(open_stream: Opener, size: int, wanted: Wanted) -> Loaded:
     num_lines, quoted = _survey(open_stream, size)
     if num_lines <= len(lines) and not "".join(lines[layout.first_row :]).strip():
         return Loaded({role: pa.chunked_array([], pa.string()) for role in layout.places}, layout.names, {})
+    check_memory(num_lines, num_lines * _text_per_row(rows[layout.first_row :], layout, whole=delimiter == " "))
 
     if delimiter == " ":
         columns, comments = _read_spaced(open_stream, layout)
@@ -98,6 +109,13 @@ def _survey(open_stream: Opener, size: int) -> tuple[int, bool]:
     return lines + (last not in b"\r\n"), quoted
 
 
+def _text_per_row(rows: list[list[str]], layout: Layout, whole: bool) -> float:
+    """The bytes that a row takes once it is parsed, going by the first ones."""
+    texts = {place for role, place in layout.places.items() if role not in LABEL_ROLES}
+    size = sum(len(cell) for row in rows for place, cell in enumerate(row) if whole or place in texts)
+    return size / max(len(rows), 1) + 4 * len(layout.places)
+
+
 def _ragged(text: str, found: int, width: int) -> InputError:
     return InputError(
         f"the line {text[:120]!r} has {found} fields, where the table has {width}. "
@@ -108,6 +126,7 @@ def _ragged(text: str, found: int, width: int) -> InputError:
 def _parse(open_stream: Opener, delimiter: str, quoted: bool, width: int, layout: Layout) -> tuple[pa.Table, int]:
     """The wanted columns as text, and the number of comment lines."""
     names, used = list(map(str, range(width))), list(map(str, layout.places.values()))
+    kinds = [pa.dictionary(pa.int32(), pa.string()) if role in LABEL_ROLES else pa.string() for role in layout.places]
     comments, ragged = 0, None
 
     def on_invalid_row(row: arrow_csv.InvalidRow) -> str:
@@ -127,7 +146,7 @@ def _parse(open_stream: Opener, delimiter: str, quoted: bool, width: int, layout
             arrow_csv.ParseOptions(
                 delimiter=delimiter, quote_char=quoted and '"', newlines_in_values=quoted, invalid_row_handler=handler
             ),
-            arrow_csv.ConvertOptions(include_columns=used, column_types=dict.fromkeys(used, pa.string())),
+            arrow_csv.ConvertOptions(include_columns=used, column_types=dict(zip(used, kinds, strict=True))),
         )
 
     with suppress(pa.ArrowInvalid):

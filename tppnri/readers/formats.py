@@ -13,13 +13,14 @@ import pyarrow as pa
 
 from tppnri.errors import InputError, Notice
 from tppnri.events.wording import show_labels
-from tppnri.readers.columns import SAMPLE_ROWS, Loaded, Wanted, check_rows, too_large
+from tppnri.readers.columns import LABEL_ROLES, SAMPLE_ROWS, Loaded, Wanted, check_memory, check_rows, too_large
 from tppnri.readers.delimited import read_delimited
 from tppnri.readers.labels import as_text
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 MAX_JSON_BYTES = 500 << 20  # of one document or line, which is parsed whole
 MAX_WORKBOOK_BYTES = 100 << 20
+JSON_GROWTH, WORKBOOK_GROWTH = 5, 10  # the memory that parsing takes, in multiples of the file's size
 
 
 def load(source: Any, wanted: Wanted) -> Loaded:
@@ -121,7 +122,13 @@ def _read_parquet(path: Path, wanted: Wanted) -> Loaded:
     with ParquetFile(path) as file:
         check_rows(file.metadata.num_rows)
         head = next(file.iter_batches(SAMPLE_ROWS), file.schema_arrow.empty_table())
-        return _read_arrow(file.schema_arrow.names, file.read, head, wanted)
+        header = head.schema.names
+        places = wanted.find(header)
+        check_memory(file.metadata.num_rows, 8 * len(places) * file.metadata.num_rows)
+    texts = {field.name for field in head.schema if field.type in (pa.string(), pa.large_string())}
+    labels = texts & {header[place] for role, place in places.items() if role in LABEL_ROLES}
+    with ParquetFile(path, read_dictionary=labels) as file:
+        return _read_arrow(header, file.read, head, wanted)
 
 
 def _read_workbook(path: Path, wanted: Wanted) -> Loaded:
@@ -130,6 +137,7 @@ def _read_workbook(path: Path, wanted: Wanted) -> Loaded:
 
     if path.stat().st_size > MAX_WORKBOOK_BYTES:
         raise too_large(f"{MAX_WORKBOOK_BYTES >> 20} MB for a workbook")
+    check_memory(0, WORKBOOK_GROWTH * path.stat().st_size)
     try:
         with path.open("rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)
@@ -172,6 +180,7 @@ def _json_batches(text: io.TextIOWrapper, size: int) -> Iterator[list[Any]]:
     elif opening:
         if size > MAX_JSON_BYTES or len(document := opening + text.read(MAX_JSON_BYTES)) > MAX_JSON_BYTES:
             raise too_large(limit)
+        check_memory(0, JSON_GROWTH * len(document))
         records = json.loads(document)
         yield records if isinstance(records, list) else [records]
 

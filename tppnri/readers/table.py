@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from tppnri.errors import InputError, Notice
 from tppnri.events.ragged import Array
-from tppnri.readers.columns import Loaded, Wanted, check_rows
+from tppnri.readers.columns import Loaded, Wanted, check_memory, check_rows
 from tppnri.readers.formats import load
 from tppnri.readers.labels import as_label, in_natural_order
 from tppnri.readers.times import Times, parse_times
@@ -48,7 +48,9 @@ class Table:
     def __init__(self, title: str, loaded: Loaded) -> None:
         self.title, self.names, self.sample, self.notices = title, loaded.names, loaded.sample, loaded.notices
         self._semicolons, self._columns = loaded.semicolons, _unnest(loaded.columns)
-        first, *others = self._columns
+        # An encoded column is the quickest to search for empty cells.
+        first, *others = sorted(self._columns, key=lambda role: not pa.types.is_dictionary(self._columns[role].type))
+        check_memory(len(self._columns[first]))
         blank = self.is_empty(first)
         for role in others if blank.any() else ():
             blank = blank & self.is_empty(role)
@@ -66,22 +68,19 @@ class Table:
         return role in self._columns
 
     def is_empty(self, role: str) -> Array:
-        column = self._columns[role]
-        if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
-            return pc.fill_null(
-                pc.or_(pc.equal(pc.binary_length(column), 0), pc.ascii_is_space(column)), True
-            ).to_numpy()
-        return pc.is_null(column, nan_is_null=True).to_numpy()
+        return _is_empty(self._columns[role])
 
     def encode(self, role: str) -> tuple[Array, pa.Array]:
         """For each row, the index of its value among the distinct ones, and those."""
         column = self._columns[role]
         if column.null_count or pa.types.is_floating(column.type):
             self.refuse(role, self.is_empty(role), NO_LABEL)
-        if pa.types.is_dictionary(column.type):
-            column = column.cast(column.type.value_type)
         encoded = pc.dictionary_encode(column).combine_chunks()
-        return encoded.indices.to_numpy(), encoded.dictionary
+        codes, used = encoded.indices.to_numpy(), np.zeros(len(encoded.dictionary), bool)
+        used[codes] = True  # a column that came encoded may list values that no row has
+        if used.all():
+            return codes, encoded.dictionary
+        return (np.cumsum(used, dtype=np.int32) - 1)[codes], encoded.dictionary.filter(used)
 
     def labels(self, role: str) -> tuple[Array, tuple[str, ...]]:
         """For each row, the index of its label, and the labels in an order that does not depend on the rows."""
@@ -134,6 +133,15 @@ class Table:
                 f"In {self.title}, column {self.names.get(role, role)!r} {shown} in row {self.rows[first]} "
                 f"(counted from 0, below the header). {cure}"
             )
+
+
+def _is_empty(column: pa.ChunkedArray) -> Array:
+    if pa.types.is_dictionary(column.type):
+        parts = [pa.array(_is_empty(pa.chunked_array([part.dictionary]))).take(part.indices) for part in column.chunks]
+        return pa.chunked_array(parts, pa.bool_()).fill_null(True).to_numpy()
+    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        return pc.or_(pc.equal(pc.binary_length(column), 0), pc.ascii_is_space(column)).fill_null(True).to_numpy()
+    return pc.is_null(column, nan_is_null=True).to_numpy()
 
 
 def _unnest(columns: dict[str, pa.ChunkedArray]) -> dict[str, pa.ChunkedArray]:
