@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import torch
 
-from tppnri import ops
+from tppnri import ops, ranks
 from tppnri.errors import FitError, InputError
 from tppnri.ops.backends import FUSED_DEVICES
 from tppnri.ops.check import TOLERANCE, largest_error, random_case
@@ -23,12 +23,18 @@ def choose(variant: str, backend: str, events_device: torch.device, hidden_size:
                 "Leave --backend out, or add --variant paper."
             )
         return cpu, ops.resolve_backend(backend)
-    gpu = events_device if events_device.type == "cuda" else torch.device("cuda")
+    gpu = events_device if events_device.type == "cuda" else _own_gpu()
     if backend == "auto":
         device = cpu if ops.resolve_backend("auto", gpu, hidden_size=hidden_size) == "reference" else gpu
     else:
         device = gpu if needs_gpu else cpu if backend == "cpu" else events_device
     return device, ops.resolve_backend(backend, device, hidden_size=hidden_size)
+
+
+def _own_gpu() -> torch.device:
+    """The ranks of a machine take its GPUs in turn."""
+    gpus = torch.cuda.device_count() if ranks.count() > 1 else 0
+    return torch.device("cuda", ranks.index_here() % gpus) if gpus else torch.device("cuda")
 
 
 def verify(backend: str, device: torch.device, types: int, hidden_size: int) -> None:

@@ -9,7 +9,7 @@ import threading
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import timedelta
 
 import torch
@@ -46,7 +46,8 @@ class Lockstep:
             return self._broadcast(sender, data)
 
     def finish(self) -> None:
-        with self._exchange("finish"):
+        """Rank 0 has all that it needs by now, while the others still want to hear how it fared."""
+        with nullcontext() if self.index else suppress(LostRankError), self._exchange("finish"):
             self._over.set()
 
     def fail(self, error: Exception) -> None:
@@ -79,6 +80,9 @@ class Lockstep:
                 what = f"was silent for {self._timeout:g} s" if "Timed out" in str(error) else "has stopped"
                 self._error = LostRankError(f"Another rank {what}, so rank {self.index} cannot go on.")
                 raise self._error from error
+            except BaseException:  # as after Ctrl-C: the others may be half-way through an exchange
+                self._error = LostRankError("An exchange between the ranks was interrupted.")
+                raise
 
     def _wait_for_all(self, answer: int, complaint: str = "") -> None:
         while BUSY in (answers := self._roll_call(answer)):
@@ -120,12 +124,19 @@ class Lockstep:
 def connect(timeout: float) -> Iterator[Lockstep | None]:
     """A gloo group of its own, which leaves the program's collectives alone. None if this is the only rank."""
     joined = dist.is_initialized()
-    if (dist.get_world_size() if joined else int(os.environ.get("WORLD_SIZE", 1))) == 1:
+    if (dist.get_world_size() if joined else _size_from_environment()) == 1:
         yield None
         return
-    if not joined:
-        dist.init_process_group("gloo", timeout=timedelta(seconds=timeout))
-    group = dist.new_group(backend="gloo", timeout=timedelta(seconds=timeout))
+    try:
+        if not joined:
+            dist.init_process_group("gloo", timeout=timedelta(seconds=timeout))
+        group = dist.new_group(backend="gloo", timeout=timedelta(seconds=timeout))
+    except RuntimeError as error:
+        reason = str(error).strip().split("\n")[0].rstrip(".")
+        raise FitError(
+            f"The ranks could not meet ({reason}). Start all of them within {timeout:g} s, with the same "
+            "MASTER_ADDR and a free MASTER_PORT. GLOO_SOCKET_IFNAME chooses among a machine's networks."
+        ) from error
     lockstep = Lockstep(group, timeout)
     try:
         yield lockstep
@@ -136,3 +147,16 @@ def connect(timeout: float) -> Iterator[Lockstep | None]:
     finally:
         lockstep.close()
         dist.destroy_process_group(group if joined else None)
+
+
+def _size_from_environment() -> int:
+    size, rank, port = (os.environ.get(name, "") for name in ("WORLD_SIZE", "RANK", "MASTER_PORT"))
+    if size in ("", "1"):
+        return 1
+    numbers = size.isdecimal() and rank.isdecimal() and port.isdecimal()
+    if not (numbers and int(rank) < int(size) and int(port) < 2**16 and os.environ.get("MASTER_ADDR")):
+        raise InputError(
+            f"WORLD_SIZE is {size}, so this process is one of several ranks, and needs a RANK below that, MASTER_ADDR "
+            "and MASTER_PORT. Start it with torchrun, set them, or unset WORLD_SIZE."
+        )
+    return int(size)

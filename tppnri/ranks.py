@@ -1,16 +1,19 @@
 """Several processes that share one fit. Outside `together` there is one rank, whatever torch.distributed holds."""
 
-import os
+import heapq
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from importlib.metadata import version
 from typing import Any, TypeVar
 
+import numpy as np
 from torch import Tensor
 
 from tppnri import archive
+from tppnri.errors import InputError
 from tppnri.lockstep import Lockstep, connect
 
 TIMEOUT = 300.0  # seconds
@@ -46,6 +49,10 @@ def together(timeout: float = TIMEOUT) -> Iterator[None]:
         own = hosts[lockstep.index]
         _team = _Team(lockstep, lockstep.index, lockstep.count, hosts[: lockstep.index].count(own), hosts.count(own))
         try:
+            # The ranks draw the same random numbers, which only the same libraries promise.
+            for package in ("tppnri", "torch", "numpy"):
+                found = {f"the version of {package}": version(package).partition("+")[0]}
+                require_same(found, "Install the same on every machine.")
             yield
         finally:
             _team = _Team()
@@ -66,7 +73,30 @@ def count_here() -> int:
 
 def index_here() -> int:
     """This rank's place among those on its machine."""
-    return int(os.environ.get("LOCAL_RANK", _team.index_here))
+    return _team.index_here
+
+
+def share(sizes: np.ndarray) -> np.ndarray:
+    """The ascending indices of the items that fall to this rank, so that all get about the same total size."""
+    if count() == 1:
+        return np.arange(len(sizes))
+    loads, owner = [(0, rank) for rank in range(count())], np.empty(len(sizes), int)
+    for item in np.argsort(-sizes, kind="stable").tolist():
+        load, rank = loads[0]
+        owner[item] = rank
+        heapq.heapreplace(loads, (load + sizes[item], rank))
+    return np.flatnonzero(owner == index())
+
+
+def require_same(facts: Mapping[str, Any], cure: str) -> None:
+    """Refuses, on all ranks, the first of these values in which one differs from rank 0."""
+    first, *others = from_each(dict(facts)) if count() > 1 else [{}]
+    for rank, other in enumerate(others, 1):
+        for name, value in first.items():
+            if archive.fingerprint({"": value}) != archive.fingerprint({"": other.get(name)}):
+                plain = all(isinstance(shown, str | int | float | None) for shown in (value, other.get(name)))
+                detail = f" ({value} and {other.get(name)})" if plain else ""
+                raise InputError(f"Ranks 0 and {rank} differ in {name}{detail}. {cure}")
 
 
 def add_up(tensor: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Takes events and parameters through a variant's training to a `Record`."""
 
+import hashlib
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -9,14 +10,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from tqdm.auto import tqdm
 
-from tppnri import archive, devices
+from tppnri import archive, devices, ranks
 from tppnri.baselines import BASELINES
 from tppnri.errors import InputError, Notice
 from tppnri.events import Events
-from tppnri.evidence import gather
+from tppnri.evidence import Evidence, gather
 from tppnri.forecasting.process import FittedProcess
 from tppnri.forecasting.simulation import openings_of
 from tppnri.inference.checkpoint import Checkpoint
@@ -46,6 +48,8 @@ def train(
         if method not in BASELINES:
             raise InputError(f"There is no method {method!r}. Choose {DEFAULT_METHOD}, {', '.join(BASELINES)}.")
         check_baseline(parameters)
+        if ranks.count() > 1:
+            raise InputError(f"The {method} method cannot be shared among ranks. Run it in a single process.")
     if events.num_types < 2:
         raise InputError("These events have a single type, and a graph needs at least two. Choose another type column.")
     if not events.observed_time > 0:
@@ -58,17 +62,22 @@ def train(
     if options.backend == "auto" and backend == "reference" and (reason := cpu.why_unavailable()):
         notices = [*notices, Notice("no_kernel", f"tppnri is much slower without its CPU kernel: {reason}.")]
 
+    if checkpoint or ranks.count() > 1:
+        data: dict[str, Any] = {"the events": _contents(events)}
+        data["the validation events"] = _contents(validation) if isinstance(validation, Events) else validation
+        decisive = {**settings, "verbose": None}
+        ranks.require_same(data, "Give each the same files, and the same flags for reading them.")
+        ranks.require_same({**decisive, "backend": backend}, "Give each the same settings.")
+        options = replace(options, checkpoint=Checkpoint(checkpoint, archive.fingerprint(decisive | data), resume))
+
     parts = _split(events, validation, options.seed)
     scored = [int(part.scored_counts[~options.inputs].sum()) for part in parts]
     if not (scored[0] and scored[1]):
         raise InputError(
             f"No scored event is left to {'validate' if scored[0] else 'train'} on. Give more events, or fewer inputs."
         )
-    if checkpoint:
-        decisive = {**settings, "verbose": None, "parts": [_contents(part) for part in parts[:2]]}
-        options = replace(options, checkpoint=Checkpoint(checkpoint, archive.fingerprint(decisive), resume))
     devices.verify(backend, device, events.num_types, options.hidden_size)
-    with progress_bar(settings["verbose"]) as progress, devices.advice_on_memory():
+    with progress_bar(settings["verbose"] and not ranks.index()) as progress, devices.advice_on_memory():
         training, held_out, everything = (part.to(device) for part in parts)
         if method in BASELINES:
             fit, chosen = BASELINES[method](training, held_out, everything, options, progress)
@@ -87,6 +96,7 @@ def train(
         **described,
         "backend": backend,
         "threads": torch.get_num_threads(),
+        "ranks": ranks.count(),
         "seed": options.seed,
         "selected_edges": int(fit.pairs["selected"].sum()),
         "log_likelihood": None if fit.log_likelihood is None else float(fit.log_likelihood),
@@ -100,7 +110,8 @@ def train(
     process = None
     if isinstance(fit, Fit):
         process = FittedProcess(fit, events.labels, events.tick, event_rate, options.seed, "auto")
-    evidence = gather(events, fit.pairs, process, options.max_lag, options.seed)
+    gathered = None if ranks.index() else gather(events, fit.pairs, process, options.max_lag, options.seed)
+    evidence = Evidence.from_lists(ranks.from_first(list(gathered or ())))
     read = events.labels, events.counts, events.tick, events.reading
     return Record(fit, *read, settings, summary, evidence, openings_of(events))
 
@@ -134,7 +145,13 @@ def _how_held_out(events: Events, validation: Events | float, training: Events) 
 
 
 def _contents(events: Events) -> list[Any]:
-    return [events.times, events.types, events.scored, events.offsets, events.windows, events.labels, events.tick]
+    """With digests in place of the arrays, which are too large to copy."""
+    arrays = events.times, events.types, events.scored, events.keys, events.offsets, *events.windows
+    return [
+        *(hashlib.sha256(np.ascontiguousarray(array).data).hexdigest() for array in arrays),
+        events.labels,
+        events.tick,
+    ]
 
 
 @contextmanager

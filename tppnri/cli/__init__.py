@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import tppnri
-from tppnri.cli import checking, explaining, exporting, fitting, forecasting, lens, simulating
+from tppnri.cli import checking, explaining, exporting, fitting, forecasting, launching, lens, simulating
 from tppnri.errors import FitError, InputError
 
 FAILED, USER_MISTAKE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
@@ -17,6 +17,8 @@ FAILED, USER_MISTAKE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if launching.among_ranks():
+            raise InputError(f"{message}. See `{self.prog} --help`.")
         self.exit(USER_MISTAKE, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
 
 
@@ -38,9 +40,11 @@ def build_parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # the process is the command's own
         _spare_the_imports()
-    options = build_parser().parse_args(arguments)
+        arguments = sys.argv[1:]
     try:
-        status = options.run(options)
+        with launching.shared(arguments):
+            options = build_parser().parse_args(arguments)
+            status = options.run(options)
         sys.stdout.flush()
     except BrokenPipeError:  # as under `| head`; without the redirection, Python fails again as it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

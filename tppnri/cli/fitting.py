@@ -127,15 +127,15 @@ def inspect(options: Namespace) -> None:
 
 def fit(options: Namespace) -> None:
     """Infer which types drive which, and write the edges and the model to a folder."""
-    from tppnri import results
+    from tppnri import ranks, results
     from tppnri.model import TPPNRI
     from tppnri.readers import describe_text, share_windows
 
     flags.set_threads(options)
-    results.check_destination(options.out)
-    replaced = {(options.out / name).resolve() for name in results.RESULT_FILES}
-    if options.events.resolve() in replaced:
-        raise InputError(f"The results would replace {options.events}. Choose another folder for --out.")
+    if writes := ranks.index() == 0:  # the others may be on machines that do not have the folder
+        results.check_destination(options.out)
+        if options.events.resolve() in {(options.out / name).resolve() for name in results.RESULT_FILES}:
+            raise InputError(f"The results would replace {options.events}. Choose another folder for --out.")
     events, validation = flags.read(options.events, options), options.validation
     if isinstance(validation, Path):
         validation = flags.read(validation, options, events.reading)
@@ -147,6 +147,9 @@ def fit(options: Namespace) -> None:
     given = {name: getattr(options, name) for name in MODEL_FLAGS if getattr(options, name) is not None}
     max_lag = flags.length_of_time(options.max_lag, "--max-lag", events.reading)
     model = TPPNRI(**given, max_lag=max_lag, seed=options.seed, backend=options.backend, verbose=True)
+    if not writes:
+        model.fit(events, validation=validation)
+        return
     _fit_and_save(model, events, validation, options.out, options.resume)
     summary = model.summary_
     output.warn(Notice(**warning) for warning in summary["warnings"][len(events.notices) :])
@@ -161,6 +164,7 @@ def fit(options: Namespace) -> None:
     score, held_out = summary["log_likelihood"], summary["validation"]["held_out"]
     if "variant" in summary:
         how = f"{summary['variant']} variant, {summary['backend']} backend"
+        how += f", {summary['ranks']} ranks" * (summary["ranks"] > 1)
     else:
         how = ", ".join([summary["method"], *(f"{name} {value:.3g}" for name, value in summary["chosen"].items())])
     output.print_facts(

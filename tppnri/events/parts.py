@@ -108,6 +108,11 @@ def _cut_times(events: Events, share: float) -> Array:
 
 
 def cut(events: Events, length: int, history: float, max_history: int | None) -> Events:
+    return excerpt(events, *cut_bounds(events, length, history, max_history))
+
+
+def cut_bounds(events: Events, length: int, history: float, max_history: int | None) -> tuple[Array, ...]:
+    """The arguments of `excerpt`, with one entry per piece."""
     if length < 1 or not history >= 0:
         raise InputError("Pieces need a length of at least 1, and a history that is not negative.")
     sizes = np.diff(events.offsets)
@@ -124,7 +129,7 @@ def cut(events: Events, length: int, history: float, max_history: int | None) ->
     if max_history is not None:
         oldest = times[np.maximum(first - max_history, events.offsets[sequences])]
         since = np.where(place > 0, np.maximum(since, oldest), since)
-    return excerpt(events, sequences, since, starts, ends)
+    return sequences, since, starts, ends
 
 
 def prepend(events: Events, earlier: Events) -> Events:

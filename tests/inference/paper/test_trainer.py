@@ -4,6 +4,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.models import hawkes_events
+from tests.processes import check_on_ranks
+from tppnri import ranks
 from tppnri.inference.options import UNKNOWN, FitOptions
 from tppnri.inference.paper import pieces
 from tppnri.inference.paper.trainer import Trainer
@@ -15,10 +17,11 @@ def make_trainer(events, **options):
 
 def test_batches_of_pieces_add_up_to_the_whole_likelihood(monkeypatch):
     monkeypatch.setattr(pieces, "HISTORY", 200)
+    monkeypatch.setattr(pieces, "PIECES_PER_BLOCK", 7)
     events = hawkes_events(sequences=2, end=600.0)
     trainer = make_trainer(events)
     trainer.module.network.self_cell.weight_ih.data *= 10  # so that a wrong clock would show
-    cut, graph = trainer.pieces(pieces.cut_if_long(events)), trainer.posterior.mean()
+    cut, graph = pieces.cut_if_long(events, trainer.pieces), trainer.posterior.mean()
     batches = list(cut.batches(np.random.default_rng(0).permutation(len(cut.clock)), 5))
     assert len(batches) > 2
     total = sum(trainer.log_likelihood(batch, graph) for batch in batches)
@@ -44,6 +47,32 @@ def test_fused_and_reference_training_agree():
         batch = trainer.pieces(events)
         curves.append([trainer.step(batch, 1, events.num_events).item() for _ in range(8)])
     assert curves[0] == pytest.approx(curves[1], rel=1e-4)
+
+
+def first_step(events, batch_size):
+    """The events that this process walks, the ELBO, and the gradients before they are clipped."""
+    trainer = make_trainer(events, samples=2)
+    torch.nn.utils.clip_grad_norm_ = lambda *_, **__: None
+    batch = next(trainer.pieces(events).batches(np.arange(len(events)), batch_size))
+    elbo = trainer.step(batch, 7, 100)
+    weights = [*trainer.module.parameters(), trainer.posterior.logit]
+    return int((batch.steps.applied >= 0).sum()), elbo, [weight.grad for weight in weights]
+
+
+def compare_gradients(rank):
+    events = hawkes_events(sequences=20)
+    for batch_size in (20, 1):  # the second leaves a rank without a piece
+        walked_alone, *alone = first_step(events, batch_size)
+        with ranks.together():
+            walked, *shared = first_step(events, batch_size)
+        assert all(gradient.any() for gradient in alone[1])
+        for found, expected in zip([shared[0], *shared[1]], [alone[0], *alone[1]], strict=True):
+            torch.testing.assert_close(found, expected, rtol=0, atol=1e-5 * expected.abs().max().item())
+        assert walked == pytest.approx(walked_alone * (0.5 if batch_size > 1 else rank == 0), rel=0.02)
+
+
+def test_two_ranks_walk_half_the_events_each_and_get_the_gradients_of_one_process(tmp_path):
+    check_on_ranks(tmp_path, compare_gradients)
 
 
 class RecordOperators(TorchDispatchMode):

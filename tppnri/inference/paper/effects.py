@@ -35,8 +35,10 @@ class EffectMeter:
         self.graph, self.log_base = trainer.posterior.mean().detach().cpu(), trainer.module.log_base.detach().cpu()
         self._steps = events.to("cpu").steps(self.time_unit, self.options.seed)
         dt, applied = self._steps.dt.numpy(), self._steps.applied.numpy()
-        self._began = np.cumsum(dt) - dt
-        applying = np.argsort(applied, kind="stable")[(applied < 0).sum() :]
+        self._began = np.cumsum(dt)
+        self._began -= dt
+        narrow = applied.astype(np.int16)  # NumPy radix-sorts up to 16 bits
+        applying = np.argsort(narrow, kind="stable")[(applied < 0).sum() :]
         self._steps_by_type = np.split(applying, events.counts.cumsum()[:-1])
 
     def measure(self, source: int) -> Effects:

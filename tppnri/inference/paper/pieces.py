@@ -1,19 +1,23 @@
 """Runs of steps that are cheap to draw batches from."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from tppnri import ranks
 from tppnri.events import Events
-from tppnri.events.ragged import ranges
+from tppnri.events.parts import cut_bounds, excerpt
+from tppnri.events.ragged import offsets_of, ranges
 from tppnri.steps import Steps
 
 # Sequences are cut into pieces of SHORT events where they are typically longer than LONG, else only past VERY_LONG.
 SHORT, LONG, VERY_LONG = 128, 256, 1024
 HISTORY = 64  # unscored events that lead into a piece
+PIECES_PER_BLOCK = 1024  # are laid out or reordered at a time, so that no second copy of all steps is made
 
 
 class Pieces(NamedTuple):
@@ -22,22 +26,38 @@ class Pieces(NamedTuple):
     steps: Steps
     clock: Tensor  # [pieces] float64
 
-    def batches(self, order: np.ndarray, size: int) -> Iterator["Pieces"]:
-        """Reorders all steps once, so that a batch is a view and the device is never waited for."""
+    def batches(self, order: np.ndarray, size: int, skip: int = 0) -> Iterator["Pieces"]:
+        """This rank's share of each batch. They are views of a reordered block, so a GPU is seldom waited for."""
         bounds = self.steps.offsets.cpu().numpy()
-        steps, offsets = take_steps(self.steps, bounds[order], bounds[order + 1])
-        clock = self.clock[torch.from_numpy(order).to(self.clock.device)]
+        lengths = np.diff(bounds)
         # Batches of equal size: a small last one would be scaled up to a very noisy gradient.
         edges = np.linspace(0, len(order), count_batches(len(order), size) + 1).round().astype(int)
-        for first, stop in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True):
-            begin, end = int(offsets[first]), int(offsets[stop])
-            per_step = (field[begin:end] for field in steps[:-1])
-            yield Pieces(Steps._make([*per_step, steps.offsets[first : stop + 1] - begin]), clock[first:stop])
+        batches, per_block = np.split(order, edges[1:-1]), count_batches(PIECES_PER_BLOCK, size)
+        for block in range(skip, len(batches), per_block):
+            shares = [batch[ranks.share(lengths[batch])] for batch in batches[block : block + per_block]]
+            chosen, first = np.concatenate(shares), 0
+            steps, offsets = take_steps(self.steps, bounds[chosen], bounds[chosen + 1])
+            clock = self.clock[torch.from_numpy(chosen).to(self.clock.device)]
+            for share in shares:
+                stop = first + len(share)
+                begin, end = int(offsets[first]), int(offsets[stop])
+                per_step = (field[begin:end] for field in steps[:-1])
+                yield Pieces(Steps._make([*per_step, steps.offsets[first : stop + 1] - begin]), clock[first:stop])
+                first = stop
 
 
-def cut_if_long(events: Events) -> Events:
+def cut_if_long(events: Events, lay_out: Callable[[Events], Pieces]) -> Pieces:
     lengths = np.diff(events.offsets)
-    return events.cut(SHORT if np.average(lengths, weights=lengths) > LONG else VERY_LONG, max_history=HISTORY)
+    bounds = cut_bounds(events, SHORT if np.average(lengths, weights=lengths) > LONG else VERY_LONG, np.inf, HISTORY)
+
+    def block(first: int) -> Pieces:
+        return lay_out(excerpt(events, *(bound[first : first + PIECES_PER_BLOCK] for bound in bounds)))
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        steps, clocks = zip(*pool.map(block, range(0, len(bounds[0]), PIECES_PER_BLOCK)), strict=True)
+    *per_step, offsets = zip(*steps, strict=True)
+    joined = torch.from_numpy(offsets_of(torch.cat([part.diff() for part in offsets]).cpu().numpy()))
+    return Pieces(Steps._make([*map(torch.cat, per_step), joined.to(events.device)]), torch.cat(clocks))
 
 
 def count_batches(pieces: int, size: int) -> int:

@@ -1,6 +1,5 @@
 """The epochs of Algorithm 1: first with early stopping, then on all events. A checkpoint can resume any stage."""
 
-import itertools
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,12 +7,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from tppnri import ranks
 from tppnri.errors import FitError, Notice
 from tppnri.events import Events
 from tppnri.inference.options import Progress
 from tppnri.inference.paper.effects import EffectMeter, Effects
 from tppnri.inference.paper.pieces import Pieces, count_batches, cut_if_long
 from tppnri.inference.paper.trainer import Trainer, edge_learning_rate
+from tppnri.inference.paper.validation import Validation
 
 # Small data has few steps in an epoch, so each limit is the larger of a number of epochs and a number of steps.
 MOST_EPOCHS, MOST_STEPS = 50, 3000
@@ -51,15 +52,15 @@ class Schedule:
     def train_until_no_gain(self, train: Events, validation: Events) -> None:
         """Leaves the trainer at its best validation score."""
         position, trainer = self.position, self.trainer
-        pieces, held_out = trainer.pieces(cut_if_long(train)), trainer.pieces(validation)
+        held_out = Validation(trainer.pieces(validation), validation.num_types, self.options.hidden_size)
+        pieces = cut_if_long(train, trainer.pieces)
         batches = count_batches(len(pieces.clock), self.options.batch_size)
         most_epochs = self.options.epochs or max(MOST_EPOCHS, MOST_STEPS // batches)
         patience = max(PATIENCE_EPOCHS, PATIENCE_STEPS // batches)
         warm_up = WARM_UP_LOGITS / edge_learning_rate(batches)
         while not position.final and position.epoch < min(most_epochs, position.best_epoch + patience):
             row = self._epoch(pieces, self._count(train), min(most_epochs, position.best_epoch + patience))
-            with torch.no_grad():
-                total = float(trainer.log_likelihood(held_out, trainer.posterior.mean()))
+            total = held_out.log_likelihood(trainer.run)
             score = total / max(self._count(validation), 1) - math.log(trainer.time_unit)
             if not math.isfinite(score):
                 continue
@@ -78,7 +79,7 @@ class Schedule:
 
     def finish_on(self, everything: Events) -> None:
         """Goes on over all events, while the learning rates fall to zero."""
-        pieces = self.trainer.pieces(cut_if_long(everything))
+        pieces = cut_if_long(everything, self.trainer.pieces)
         epochs = math.ceil(FINAL_SHARE * self.position.best_epoch)
         while self.position.epoch < epochs:
             self._epoch(pieces, self._count(everything), epochs)
@@ -86,9 +87,12 @@ class Schedule:
     def measure_effects(self, meter: EffectMeter) -> Effects:
         """As [source, target] matrices."""
         rows, types = self.position.effects, len(meter.graph)
-        for source in range(len(rows), types):
-            self.progress(0.95 + 0.05 * source / types, "strengths and delays")
-            rows.append(np.stack(meter.measure(source)))
+        for first in range(len(rows), types, ranks.count()):
+            self.progress(0.95 + 0.05 * first / types, "strengths and delays")
+            measured = np.zeros((min(ranks.count(), types - first), len(Effects._fields), types))
+            if ranks.index() < len(measured):
+                measured[ranks.index()] = meter.measure(first + ranks.index())
+            rows.extend(ranks.add_up(torch.from_numpy(measured)).numpy())
             self._offer_checkpoint()
         return Effects(*np.stack(rows, axis=1))
 
@@ -108,7 +112,7 @@ class Schedule:
         stage = f"{'all events, ' * position.final}epoch {position.epoch + 1}"
         if position.best_epoch:
             stage += f", validation {position.best_score:.3f}"
-        for batch in itertools.islice(pieces.batches(order, size), position.batch, None):
+        for batch in pieces.batches(order, size, skip=position.batch):
             done = (position.epoch + position.batch / batches) / expected_epochs
             self.progress(0.7 + 0.25 * done if position.final else 0.7 * done, stage)
             position.elbo_sum += self.trainer.step(batch, batches, max(events, 1), 1 - done if position.final else 1)

@@ -8,13 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tppnri import ops
+from tppnri import ops, ranks
 from tppnri.events import Events
 from tppnri.events.ragged import inner_gaps
 from tppnri.inference.options import FitOptions
 from tppnri.inference.paper.pieces import Pieces
 from tppnri.inference.paper.posterior import EdgePosterior
 from tppnri.nn import MessagePassingTPP
+from tppnri.steps import Steps
 
 SPARSE_PRIOR = 0.2
 LEARNING_RATE, BATCHES_PER_EPOCH = 0.005, 63  # the paper's, on its benchmark
@@ -94,17 +95,28 @@ class Trainer:
             pieces.steps, weights, graph, None, log_base, state, self.mask, self.options.backend
         ).sum()
 
+    def run(self, steps: Steps, state: ops.State) -> ops.Terms:
+        """On the posterior mean."""
+        graph, log_base = self.posterior.mean(), self.module.log_base
+        return ops.run(steps, self.weights(), graph, None, log_base, state, self.mask, self.options.backend)
+
     def step(self, batch: Pieces, batches_per_epoch: int, events_per_epoch: int, pace: float = 1.0) -> Tensor:
-        """Lines 4 to 8 of Algorithm 1, at `pace` times the learning rates. Returns the estimated ELBO per event."""
+        """Lines 4 to 8 of Algorithm 1, at `pace` times the learning rates. Returns the estimated ELBO per event.
+
+        `batch` is this rank's share, which may be empty. All ranks draw the same graphs and take the same step.
+        """
         self._optimizer.zero_grad()
         logit, samples = self.posterior.logit, self.options.samples
         noise = torch.rand(samples, *logit.shape, generator=self._generator, device=self.device)
         elbo = logit.new_zeros(())
         for uniform in noise:  # one pass per sample keeps the graph shared by the batch, and memory as for one
-            log_likelihood = self.log_likelihood(batch, self.posterior.sample(uniform))
-            share = (batches_per_epoch * log_likelihood - self.posterior.divergence()) / (samples * events_per_epoch)
+            log_likelihood = self.log_likelihood(batch, self.posterior.sample(uniform)) if len(batch.clock) else 0
+            divergence = self.posterior.divergence() / ranks.count()
+            share = (batches_per_epoch * log_likelihood - divergence) / (samples * events_per_epoch)
             share.neg().backward()
             elbo += share.detach()
+        if ranks.count() > 1:
+            elbo = self._add_up_gradients(elbo)
         # One long gap can give a gradient that would fill Adam's second moments for thousands of steps.
         nn.utils.clip_grad_norm_(self._everything.parameters(), 10.0, foreach=True)
         rates = LEARNING_RATE, FAST_LEARNING_RATE, edge_learning_rate(batches_per_epoch)
@@ -114,6 +126,15 @@ class Trainer:
         with torch.no_grad():
             self.module.network.log_rate.clamp_(min=self._lowest_log_rate)
         return elbo
+
+    def _add_up_gradients(self, elbo: Tensor) -> Tensor:
+        """In one exchange, along with the ELBO."""
+        weights = list(self._everything.parameters())
+        own = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in weights]
+        total = ranks.add_up(torch.cat([part.flatten() for part in (*own, elbo)]))
+        for weight, gradient in zip(weights, total[:-1].split([part.numel() for part in own]), strict=True):
+            weight.grad = gradient.view_as(weight)
+        return total[-1]
 
     def snapshot(self) -> dict[str, Any]:
         """A copy of all that later steps depend on."""
