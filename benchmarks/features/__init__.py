@@ -1,0 +1,1 @@
+"""Times every feature, through the command line and through Python."""
