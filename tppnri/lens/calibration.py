@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
 
 from tppnri.lens.descriptions import Sample, describe
 from tppnri.lens.dictionary import Dictionary, fit_dictionary
@@ -37,6 +36,8 @@ class Calibration(NamedTuple):
 
 
 def fit_odds(validation: HeldOut) -> Odds:
+    from sklearn.linear_model import LogisticRegression  # slow to import, and only fitting needs it
+
     scale, trials = validation.scores.std() or 1.0, validation.trials
     regression = LogisticRegression(tol=1e-8).fit(validation.scores[:, None] / scale, trials.linked, trials.weights)
     return Odds(regression.coef_.item() / scale, regression.intercept_.item())

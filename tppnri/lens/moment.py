@@ -10,7 +10,7 @@ from torch import Tensor
 
 from tppnri.lens.attributes import HISTORY
 from tppnri.lens.links import Links
-from tppnri.lens.protocol import LinkModel, Query, embeddings_at, scores_of
+from tppnri.lens.protocol import LinkModel, Query, embeddings_at, score_of_link, scores_of
 
 MOST_EXACT_INPUTS, SAMPLED_ORDERS = 4, 2  # each sampled order is also walked backwards
 
@@ -20,6 +20,7 @@ class Moment:
         self.model, self.time, self.links = model, time, links.before(time)
         self.attributes = links.attributes.inputs
         self._kept: dict[frozenset[str], Tensor] = {}
+        self._whole_scores: dict[tuple[int, int], float] = {}
 
     @property
     def inputs(self) -> list[str]:
@@ -52,10 +53,12 @@ class Moment:
         embeddings = self.embeddings if embeddings is None else embeddings
         return scores_of(self.model, embeddings, sources, targets, self.time, self.links)
 
-    def score_without_links(self, source: int, target: int, removed: np.ndarray) -> float:
-        links = self.links[~removed]
-        embeddings = embeddings_at(self.model, links, self.time)
-        return scores_of(self.model, embeddings, np.array([source]), np.array([target]), self.time, links).item()
+    def change_without_links(self, source: int, target: int, removed: np.ndarray) -> float:
+        """Both scores take the same route, so that rounding does not pass for a change."""
+        if (source, target) not in self._whole_scores:
+            self._whole_scores[source, target] = score_of_link(self.model, self.links, self.time, source, target)
+        score = score_of_link(self.model, self.links[~removed], self.time, source, target)
+        return score - self._whole_scores[source, target]
 
     def score_versions(self, source: int, target: int, ends: Tensor) -> Tensor:
         """One link's score for each of [versions, 2, size] embeddings of its ends."""

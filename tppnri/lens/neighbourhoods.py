@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.metrics import roc_curve
 
 from tppnri.lens.moment import Moment
 from tppnri.lens.trials import Trials
@@ -48,9 +47,9 @@ def remove(probe: Probe, delta: float, draws: int, rng: np.random.Generator) -> 
     removed = moment.links.touching(np.flatnonzero(probe.distances() < delta))
     if not removed.any():
         return Removal(0, 0, 0.0, 0.0)
-    touches, logit = moment.links.touching([source, target]), moment.scores(np.array([source]), np.array([target]))
+    touches = moment.links.touching([source, target])
     masks = [removed, *(matched_set(removed, touches, rng) for _ in range(draws))]
-    changes = np.array([moment.score_without_links(source, target, mask) for mask in masks]) - logit
+    changes = np.array([moment.change_without_links(source, target, mask) for mask in masks])
     return Removal(
         int(removed.sum()), int((removed & touches).sum()), float(changes[0]), float(np.abs(changes[1:]).mean())
     )
@@ -76,5 +75,7 @@ def choose_delta(probes: Sequence[Probe], rng: np.random.Generator) -> float:
 
 def choose_tau(trials: Trials, distances: np.ndarray) -> float:
     """The distance for which "closer than this means a link" has the most recall above its false positive rate."""
+    from sklearn.metrics import roc_curve  # slow to import, and only fitting needs it
+
     false_rate, recall, thresholds = roc_curve(trials.linked, -distances, sample_weight=trials.weights)
     return float(np.nextafter(-thresholds[1:][np.argmax((recall - false_rate)[1:])], np.inf))

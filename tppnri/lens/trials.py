@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.metrics import average_precision_score, roc_auc_score
 
 from tppnri.errors import InputError
 from tppnri.lens.links import Links
@@ -89,6 +88,8 @@ def score_trials(model: LinkModel, links: Links, trials: Trials) -> np.ndarray:
 
 
 def auc(trials: Trials, scores: np.ndarray) -> float:
+    from sklearn.metrics import roc_auc_score  # slow to import, and only fitting needs it
+
     if trials.linked.all():
         return np.nan
     return float(roc_auc_score(trials.linked, scores, sample_weight=trials.weights))
@@ -96,6 +97,8 @@ def auc(trials: Trials, scores: np.ndarray) -> float:
 
 def average_precision(trials: Trials, scores: np.ndarray) -> float:
     """As if there were as many other pairs as links, so that chance gives 0.5."""
+    from sklearn.metrics import average_precision_score
+
     if trials.linked.all():
         return np.nan
     totals = np.bincount(trials.linked, trials.weights)[trials.linked.astype(int)]

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import torch
 
 from tests.lens.worlds import NODES, team_links, team_tables, trained_lens
 from tppnri.lens import read_links, training, trials
+from tppnri.lens.models import tgn
 
 
 @pytest.fixture(params=["dysat", "tgn"])
@@ -26,6 +28,23 @@ def test_embeddings_do_not_see_the_future(fitted):
     model, links, time = fitted.model, fitted.links, fitted.links.times[500]
     assert torch.equal(model.embed(links, time), model.embed(rewired_from(links, time), time))
     assert not torch.equal(model.embed(links, time), model.embed(rewired_from(links, time - 5), time))
+
+
+def test_a_few_nodes_get_the_embeddings_that_they_get_among_all(fitted):
+    model, time, nodes = fitted.model, fitted.links.times[500], np.array([7, 2])
+    for links in (fitted.links, fitted.links[~fitted.links.touching([2])], fitted.links[:0]):
+        torch.testing.assert_close(model.embed_nodes(links, time, nodes), model.embed(links, time)[nodes])
+
+
+def test_tgn_hears_each_nodes_last_contact_of_a_batch(monkeypatch):
+    monkeypatch.setattr(tgn, "BATCH", 7)
+    contacts, updated = tgn.Contacts(team_links()), {}
+    for (start, stop), (last, waits) in zip(pairwise(contacts.bounds), contacts.messages(), strict=True):
+        expected = dict(sorted({contacts.nodes[contact]: contact for contact in range(start, stop)}.items()))
+        times = {node: contacts.times[contact] for node, contact in expected.items()}
+        assert last.tolist() == list(expected.values())
+        assert waits.tolist() == [time - updated.get(node, time) for node, time in times.items()]
+        updated |= times
 
 
 def test_dysat_trains_on_embeddings_that_do_not_see_later_snapshots():

@@ -1,6 +1,7 @@
 """DySAT (Sankar et al. 2020): attention over each snapshot's neighbours, then over each node's own past."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from tppnri.lens.trials import Trials, period_trials, score_trials
 SIZE, HEADS, DROPOUT, NEGATIVES = 64, 4, 0.5, 4
 MAX_CELLS = 500_000  # nodes times snapshots
 STEPS_PER_EPOCH, MOST_LINKS_PER_STEP = 5, 20_000
+LAST = slice(-1, None)
 
 
 class Snapshots(NamedTuple):
@@ -79,19 +81,30 @@ class DySAT(nn.Module):
         heard = functional.elu((heard / totals[..., None]).flatten(1) + self.offset)
         return (heard.unflatten(0, (-1, nodes)) + inputs).transpose(0, 1)
 
-    def _temporal(self, states: Tensor) -> Tensor:
+    def _temporal(self, states: Tensor, wanted: slice = slice(None)) -> Tensor:
+        """The embeddings in the `wanted` snapshots."""
+
         def by_head(values: Tensor) -> Tensor:
             return values.unflatten(2, (HEADS, -1)).transpose(1, 2)
 
         position = torch.arange(states.shape[1])
-        age = position[:, None] - position
+        age = position[wanted, None] - position
         mask = self.by_age[:, age.clamp(min=0)].masked_fill(age < 0, -torch.inf)
         query, key = map(by_head, self.query_and_key(states).chunk(2, -1))
-        recalled = functional.scaled_dot_product_attention(query, key, by_head(states), mask).transpose(1, 2).flatten(2)
+        recalled = functional.scaled_dot_product_attention(query[:, :, wanted], key, by_head(states), mask)
+        recalled = recalled.transpose(1, 2).flatten(2)
         return recalled + functional.relu(self.feed_forward(recalled))
 
     def embed(self, links: Links, time: float) -> Tensor:
-        return self(links, self.snapshots(links, time))[:, -1]
+        return self._temporal(self._structural(self.inputs(links), self.snapshots(links, time)), LAST)[:, 0]
+
+    def embed_nodes(self, links: Links, time: float, nodes: np.ndarray) -> Tensor:
+        """A node hears only its neighbours, so the graph of its own links is enough."""
+        own = links[links.touching(nodes)]
+        near, places = np.unique(np.concatenate([nodes, own.sources, own.targets]), return_inverse=True)
+        asked, sources, targets = np.split(places, [len(nodes), len(nodes) + len(own)])
+        own = replace(own, sources=sources, targets=targets, nodes=[links.nodes[node] for node in near])
+        return self._temporal(self._structural(self.inputs(links)[near], self.snapshots(own, time))[asked], LAST)[:, 0]
 
     def score(self, sources: Tensor, targets: Tensor, query: Query | None = None) -> Tensor:
         return (sources * targets).sum(-1) / SIZE**0.5 + self.bias

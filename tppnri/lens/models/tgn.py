@@ -20,6 +20,10 @@ RANDOM_PAIR_WEIGHT = 0.2
 CONTACT = FREQUENCIES + 2  # a contact is described by its age, its direction and its weight
 
 
+def stable_order(indices: np.ndarray) -> np.ndarray:
+    return np.argsort(indices.astype(np.min_scalar_type(indices.max(initial=0))), kind="stable")  # narrow ones by radix
+
+
 class Contacts:
     """Each link as seen from either end: link k gives contacts 2k and 2k + 1."""
 
@@ -28,11 +32,22 @@ class Contacts:
         self.nodes, self.others, self.times = ends.ravel(), ends[:, ::-1].ravel(), links.times.repeat(2)
         received = np.tile([0, links.directed], len(links))
         self.traits = torch.from_numpy(np.column_stack([received, np.log(links.weights).repeat(2)])).float()
-        self.order = np.argsort(self.nodes, kind="stable")
+        self.order = stable_order(self.nodes)
         self.stride = len(self.nodes) + 1
         self.keys = self.nodes[self.order] * self.stride + self.order
         # No batch parts links of one time, or memory would hold a link that is not yet past.
         self.bounds = np.append(np.unique(np.searchsorted(self.times, self.times[:: 2 * BATCH])), len(self.times))
+
+    def messages(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each batch, the last contact of each node in it, and the time since that node's last such one."""
+        nodes = self.nodes[self.order]
+        batch = np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))[self.order]
+        is_last = (np.diff(nodes, append=-1) != 0) | (np.diff(batch, append=-1) != 0)
+        last, nodes, batch = self.order[is_last], nodes[is_last], batch[is_last]
+        waits = np.where(np.diff(nodes, prepend=-1) == 0, np.diff(self.times[last], prepend=0), 0)
+        by_batch = stable_order(batch)
+        for start, stop in pairwise(np.append(0, np.bincount(batch).cumsum())):
+            yield last[by_batch[start:stop]], waits[by_batch[start:stop]]
 
     def latest(self, nodes: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """[nodes, NEIGHBOURS] contacts from before each time, the last first, and which of them exist."""
@@ -80,17 +95,17 @@ class TGN(nn.Module):
 
     def _replay(self, contacts: Contacts, nodes: int) -> Iterator[tuple[slice, Memory]]:
         """Each batch of contacts with the memory before it, and then an empty batch with the final memory."""
-        stored, row, updated = torch.zeros(nodes, SIZE), np.full(nodes, -1), np.full(nodes, np.nan)
+        stored, row = torch.zeros(nodes, SIZE), np.full(nodes, -1)
         memory, heard = Memory(stored, stored[:0], row), np.zeros(0, int)
-        for start, stop in pairwise(contacts.bounds):
+        for (start, stop), (last, waits) in zip(pairwise(contacts.bounds), contacts.messages(), strict=True):
             yield slice(start, stop), memory
             row[heard] = -1
-            heard, from_end = np.unique(contacts.nodes[start:stop][::-1], return_index=True)
-            last = stop - 1 - from_end  # a node takes in only its last message of a batch
-            waited = self._encode(np.nan_to_num(contacts.times[last] - updated[heard]))
-            message = torch.cat([memory.stored[contacts.others[last]], waited, contacts.traits[last]], 1)
-            fresh = self.cell(message, stored[heard])
-            stored[heard], row[heard], updated[heard] = fresh.detach(), np.arange(len(heard)), contacts.times[last]
+            heard = contacts.nodes[last]  # a node takes in only its last message of a batch
+            own, others, taken = map(torch.from_numpy, (heard, contacts.others[last], last))
+            parts = stored.index_select(0, others), self._encode(waits), contacts.traits.index_select(0, taken)
+            fresh = self.cell(torch.cat(parts, 1), stored.index_select(0, own))
+            stored.index_copy_(0, own, fresh.detach())
+            row[heard] = np.arange(len(heard))
             memory = Memory(stored, fresh, row)
         yield slice(len(contacts.times), None), memory
 
@@ -115,9 +130,12 @@ class TGN(nn.Module):
         return self.merge(torch.cat([own, heard, ages[:, 0]], -1))
 
     def embed(self, links: Links, time: float) -> Tensor:
-        contacts, nodes = Contacts(links.before(time)), len(links.nodes)
-        *_, (_, memory) = self._replay(contacts, nodes)
-        return self._attend(contacts, memory, self.inputs(links), np.arange(nodes), np.full(nodes, time))
+        return self.embed_nodes(links, time, np.arange(len(links.nodes)))
+
+    def embed_nodes(self, links: Links, time: float, nodes: np.ndarray) -> Tensor:
+        contacts = Contacts(links.before(time))
+        *_, (_, memory) = self._replay(contacts, len(links.nodes))
+        return self._attend(contacts, memory, self.inputs(links), nodes, np.full(len(nodes), time))
 
     def score(self, sources: Tensor, targets: Tensor, query: Query | None = None) -> Tensor:
         return self.decoder(torch.cat([sources, targets, sources * targets], -1))[..., 0]
