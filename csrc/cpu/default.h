@@ -45,7 +45,7 @@ class Default : public Targets {
 
   void log_intensities(const Vec* hidden, double elapsed, Vec* out) const {
     const Channels decay = decay_over(elapsed);
-    for (int v = 0; v < vectors; ++v) {
+    for (int v = first_vector; v < stop_vector; ++v) {
       const Parts p = parts_after(hidden, v, decay);
       for (int lane = 0; lane < std::min(kLanes, types_from(v)); ++lane) {
         out[v][lane] = mixed_log_intensity(p.base[lane], p.excitation[lane]).value;
@@ -59,7 +59,7 @@ class Default : public Targets {
       spent.vectors[u] = additive_integral(rate.vectors[u], elapsed, dt).value;
     }
     const std::vector<const DecayPanel*>* panels = nullptr;
-    for (int v = 0; v < vectors; ++v) {
+    for (int v = first_vector; v < stop_vector; ++v) {
       const Vec *additive = hidden + v * size, *logarithmic = additive + half;
       Vec excitation{}, base{};
       IntVec bits{};
@@ -82,7 +82,7 @@ class Default : public Targets {
 
   void bounds(const Vec* hidden, double start, double end, Vec* out) const {
     const Channels early = decay_over(start), late = decay_over(end);
-    for (int v = 0; v < vectors; ++v) {
+    for (int v = first_vector; v < stop_vector; ++v) {
       const Parts p =
           parts(hidden, v, [&](Vec x, int c) TPPNRI_INLINED { return at_least(x * early[c], x * late[c]); });
       out[v] = modelled(v, capped_exp(p.base).value + at_least(p.excitation, Vec{}));
@@ -100,8 +100,9 @@ class Default : public Targets {
   void apply(const Vec* hidden, Vec* next, Vec*, int source, Time time) const {
     const Channels decay = decay_over(time.elapsed);
     const int h = size;
-    const Vec* common = common_;
-    for (int v = 0; v < vectors; ++v, hidden += h, next += h, common += h) {
+    const Vec* common = common_ + first_vector * h;
+    hidden += first_vector * h, next += first_vector * h;
+    for (int v = first_vector; v < stop_vector; ++v, hidden += h, next += h, common += h) {
       const Vec weight = row(kMessageWeight, source, v), gate = row(kUpdateGate, source, v);
       if (any(weight)) {
         Vec response[kMaxHiddenSize];

@@ -18,7 +18,7 @@ class DefaultGradient {
                      Vec* d_hidden) {
     const double dt = variant_.problem.dt[step];
     if (variant_.integrates(step)) integral_backward(hidden, elapsed, dt, d_integral, d_hidden);
-    if (const int type = variant_.scored(step); type >= 0) {
+    if (const int type = variant_.scored(step); type >= 0 && variant_.reports(step)) {
       log_intensity_backward(hidden, elapsed + dt, type, d_log_intensity, d_hidden);
     }
   }
@@ -26,10 +26,11 @@ class DefaultGradient {
   void apply_backward(const Vec* hidden, const Vec*, int source, Time time, Vec* d_hidden) {
     const Channels decay = variant_.decay_over(time.elapsed);
     const float elapsed = time.elapsed;
-    const int h = size_;
-    Vec *rate = rate_, *common = common_;
+    const int h = size_, skipped = variant_.first_vector * h;
+    Vec *rate = rate_, *common = common_ + skipped;
+    hidden += skipped, d_hidden += skipped;
     float* d_response = sums_.of(kResponse);
-    for (int v = 0; v < variant_.vectors; ++v, hidden += h, d_hidden += h, common += h) {
+    for (int v = variant_.first_vector; v < variant_.stop_vector; ++v, hidden += h, d_hidden += h, common += h) {
       const Vec weight = variant_.row(kMessageWeight, source, v), gate = variant_.row(kUpdateGate, source, v);
       Vec response[kMaxHiddenSize], d_weight{}, d_gate{};
       variant_.load_response(source, v, response);
@@ -65,7 +66,8 @@ class DefaultGradient {
     }
     const auto& panels = variant_.quadrature.between(elapsed, elapsed + dt);
     Vec* rate = rate_;
-    for (int v = 0; v < variant_.vectors; ++v, hidden += size_, d_hidden += size_) {
+    hidden += variant_.first_vector * size_, d_hidden += variant_.first_vector * size_;
+    for (int v = variant_.first_vector; v < variant_.stop_vector; ++v, hidden += size_, d_hidden += size_) {
       const Vec d_type = variant_.modelled(v, splat<Vec>(d_integral));
       for (int c = 0; c < half; ++c) {
         d_hidden[c] += d_type * spent[c];

@@ -30,6 +30,11 @@ struct Time {
   void wait(double dt) { elapsed += dt, clock += dt; }
 };
 
+// The vectors of targets that one thread computes. Only the default variant's targets are independent enough to share.
+struct TargetShare {
+  int part = 0, parts = 1;
+};
+
 class Targets {
  public:
   explicit Targets(const Problem& problem)
@@ -40,8 +45,20 @@ class Targets {
         state_size(vectors * size),
         rate(load_channels(problem.input[kRate].data, size)),
         log_base(vectors),
+        stop_vector(vectors),
         modelled_(vectors) {
     for (int type = 0; type < types; ++type) floats(modelled_)[type] = !problem.mask[type];
+  }
+
+  void take(TargetShare share) {
+    first_vector = vectors * share.part / share.parts, stop_vector = vectors * (share.part + 1) / share.parts;
+  }
+  int first_type() const { return first_vector * kLanes; }
+  int stop_type() const { return std::min(stop_vector * kLanes, types); }
+  // Whether this thread writes what a step gives for the type that it scores; the first does, if it scores none.
+  bool reports(int64_t step) const {
+    const int type = std::max(scored(step), 0);
+    return type >= first_type() && type < stop_type();
   }
 
   // Makes `sequence` the current one, and loads its initial state.
@@ -55,6 +72,7 @@ class Targets {
   void finish(const Vec* hidden, Time time, const FinalState& state) const {
     if (!state.hidden) return;
     write_state<store>(hidden, state.hidden + sequence_ * types * size);
+    if (first_vector > 0) return;
     state.elapsed[sequence_] = time.elapsed;
     state.clock[sequence_] = time.clock;
   }
@@ -92,17 +110,19 @@ class Targets {
 
   float total(const Vec* per_type) const {
     Vec sums{};
-    for (int v = 0; v < vectors; ++v) sums += per_type[v];
+    for (int v = first_vector; v < stop_vector; ++v) sums += per_type[v];
     return sum(sums);
   }
 
   // Between a state and a [D, H] table.
   void load_state(const float* table, Vec* hidden) const {
-    for (int v = 0; v < vectors; ++v) load_columns(table + v * kLanes * size, types_from(v), size, hidden + v * size);
+    for (int v = first_vector; v < stop_vector; ++v) {
+      load_columns(table + v * kLanes * size, types_from(v), size, hidden + v * size);
+    }
   }
   template <void (*write)(float*, int, Vec)>
   void write_state(const Vec* hidden, float* table) const {
-    for (int v = 0; v < vectors; ++v) {
+    for (int v = first_vector; v < stop_vector; ++v) {
       write_columns<write>(hidden + v * size, types_from(v), size, table + v * kLanes * size);
     }
   }
@@ -113,6 +133,7 @@ class Targets {
   const int types, size, vectors, state_size;
   const Channels rate;
   const Vectors log_base;
+  int first_vector = 0, stop_vector;
 
  private:
   const Vectors modelled_;
@@ -138,7 +159,7 @@ std::pair<float, float> read_terms(Variant& variant, int64_t step, const Vec* hi
   } else {
     std::memset(integrals, 0, variant.vectors * sizeof(Vec));
   }
-  const int type = variant.scored(step);
+  const int type = variant.reports(step) ? variant.scored(step) : -1;
   return {type < 0 ? 0.0f : variant.log_intensity(hidden, elapsed + dt, type), variant.total(integrals)};
 }
 

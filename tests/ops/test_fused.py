@@ -103,6 +103,25 @@ def test_threads_repeat_exactly_and_agree_with_one(variant, shared, set_threads)
         assert_near(found, alone[name], 1e-5, name)
 
 
+@pytest.mark.parametrize("lengths", [[400], [300, 80]])
+def test_threads_share_the_targets_of_a_few_sequences(lengths, set_threads):
+    case = random_case(DefaultWeights, 53, 16, lengths, shared=False)
+
+    def results():
+        trace, compensators = ops.trace(*case, "cpu", hidden=True), ops.compensators(*case, "cpu")
+        tables = {"rates": trace.log_intensity.exp(), "integrals": trace.integral, "states": trace.hidden}
+        return {**values_and_gradients(case, "cpu"), **tables, **compensators._asdict()}
+
+    set_threads(1)
+    alone = results()
+    set_threads(3)
+    first, second = results(), results()
+    assert not first["integral"].equal(alone["integral"]), "the targets were not shared"
+    for name, found in first.items():
+        assert found.equal(second[name]), name
+        assert_near(found, alone[name], 1e-5, name)
+
+
 def test_the_reference_repeats_exactly_on_several_threads(set_threads):
     set_threads(2)
     case = random_case(DefaultWeights, 8, 16, [2] * 2000)

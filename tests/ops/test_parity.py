@@ -101,6 +101,22 @@ def test_sequences_longer_than_the_tape_match_their_pieces_chained(variant, type
         assert_near(whole, chained, name=name)
 
 
+def test_more_pieces_than_checkpoints_change_no_gradient():
+    """Steps that do nothing stretch the sequence to about 2,700 pieces, for 370 checkpoints."""
+    case, spacing = random_case(DefaultWeights, 520, 32, [200]), 5000
+    case.weights.rate.mul_(0.01), case.update_gate.mul_(0.02), case.weights.response.mul_(0.02)
+    case = case.map(lambda tensor: tensor.requires_grad_())
+    padded = zip(case.steps[:4], (0, 0, -1, -1), strict=True)
+    fields = [torch.nn.functional.pad(field[:, None], (0, spacing - 1), value=x).flatten() for field, x in padded]
+    stretched = case._replace(steps=type(case.steps)(*fields, case.steps.offsets * spacing))
+    found, expected = (
+        torch.autograd.grad(ops.log_likelihood(*each, backend="cpu").sum(), list(case.differentiable().values()))
+        for each in (stretched, case)
+    )
+    for name, *gradients in zip(case.differentiable(), found, expected, strict=True):
+        assert_near(*gradients, 1e-5, name)
+
+
 @each_variant
 def test_nan_left_in_scratch_memory_by_one_call_does_not_reach_the_next(variant):
     poison = random_case(variant, 48, 20, [30]).map(lambda tensor: torch.full_like(tensor, torch.nan))
