@@ -94,7 +94,7 @@ def test_one_event_agrees_with_the_table(model, monkeypatch):
 def test_working_in_pieces_changes_nothing(model, monkeypatch):
     events = read(hawkes_table(sequences=3))
     whole = model.explain(events)
-    monkeypatch.setattr("tppnri.causes.additive.CANDIDATES_PER_CALL", 7)
+    monkeypatch.setattr("tppnri.causes.additive.EVENTS_PER_CALL", 7)
     monkeypatch.setattr("tppnri.causes.left_out.VALUES_PER_CALL", 1000)
     monkeypatch.setattr("tppnri.forecasting.process.VALUES_PER_CALL", 2)
     pd.testing.assert_frame_equal(model.explain(events), whole)

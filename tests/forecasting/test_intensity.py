@@ -3,12 +3,14 @@ import pytest
 
 import tppnri
 from tests.models import BASE_RATES, hawkes_events, hawkes_intensity, hawkes_model, paper_model
-from tppnri.forecasting import intensity
+from tppnri.inference import walk
 
 
-@pytest.mark.parametrize(("backend", "values_per_call"), [("reference", 3), ("reference", 3 * 17), ("cpu", 2**23)])
+@pytest.mark.parametrize(
+    ("backend", "values_per_call"), [("reference", 3), ("reference", 3 * 17), ("cpu", 5), ("cpu", 2**23)]
+)
 def test_matches_the_definition_at_any_times(monkeypatch, backend, values_per_call):
-    monkeypatch.setattr(intensity, "VALUES_PER_CALL", values_per_call)
+    monkeypatch.setattr(walk, "VALUES_PER_CALL", values_per_call)
     events = hawkes_events(sequences=3)
     times = np.r_[np.random.default_rng(0).uniform(0, 30, 20), -5, 100, events.times[:3], events.times[0]]
     table = hawkes_model().set_params(backend=backend).intensity(events, times)

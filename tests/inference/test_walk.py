@@ -22,10 +22,13 @@ def test_cutting_long_sequences_changes_nothing(monkeypatch, make, tick):
     events, model = tppnri.read_events(table, start=0, end=30, tick=tick).relabel(LABELS), make(tick)
     windows = events.windows.without(np.array([0.0, 14.0]), np.array([6.0, 21.0]))
     events = replace(events, windows=windows, scored=(events.times >= 21) | (np.abs(events.times - 9.9) < 3.9))
-    whole = model.goodness_of_fit(events)
+    times = [-1, *events.times[::5], 17, 40]
+    whole, rates, ahead = model.goodness_of_fit(events), model.intensity(events, times), model.predict(events).types
     monkeypatch.setattr(walk, "EVENTS_PER_CALL", 7)
     assert model.score(events) == pytest.approx(whole.log_likelihood, rel=1e-5)
     pd.testing.assert_frame_equal(model.goodness_of_fit(events).types, whole.types, rtol=1e-3)
+    pd.testing.assert_frame_equal(model.intensity(events, times), rates, rtol=1e-4)
+    pd.testing.assert_frame_equal(model.predict(events).types, ahead, rtol=1e-4)
 
 
 def test_the_reference_backend_answers_as_the_kernels_do():

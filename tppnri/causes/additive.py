@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from tppnri.causes.walk import NO_PARENT, Influences, Parents, Walk
-from tppnri.events.ragged import offsets_of, owners, ranges
+from tppnri.events.ragged import offsets_of
 from tppnri.ops.fitted import SparseWeights
 
-CANDIDATES_PER_CALL, LAGS_PER_DECADE = 2**17, 100
+EVENTS_PER_CALL, LAGS_PER_DECADE = 2**17, 100
 REACH = 30  # in timescales; by then an effect has fallen by 1e-13
 NO_BASE_RATE = -80.0  # added to a log base rate
 MARGIN = 1.1  # a true peak is higher than the one on the grid of lags, but not by this factor
@@ -36,9 +36,11 @@ class AdditiveShares:
         able = np.flatnonzero(heights.clip(0).sum(1) * MARGIN > lowest[targets])
         able = able[np.argsort(targets[able], kind="stable")]
         self.heights, self.sources = heights[able], weights.source.numpy()[able]
-        self.peak_pairs, self.peak_lags = self._peaks()
-        self.peak_heights = (self.heights[self.peak_pairs] * np.exp(-self.peak_lags[:, None] * self.rate)).sum(1)
-        self.peaks_of = offsets_of(np.bincount(targets[able][self.peak_pairs], minlength=weights.num_types))
+        pairs, lags = self._peaks()
+        peaks = self._terms(pairs, lags)
+        order = np.lexsort((-peaks, targets[able][pairs]))
+        self.peak_pairs, self.peak_lags, self.peak_heights = pairs[order], lags[order], peaks[order]
+        self.peaks_of = offsets_of(np.bincount(targets[able][pairs], minlength=weights.num_types))
 
         # Sorted keys of the applying steps, by type and then by step, between two that match nothing.
         applying, self.stride = np.flatnonzero(walk.applied >= 0), len(walk.applied) + 1
@@ -63,33 +65,48 @@ class AdditiveShares:
         times = self.walk.timeline.times
         return (times[later] - times[earlier]).clip(0) / self.walk.process.fit.time_unit
 
+    def _terms(self, pairs: np.ndarray, lags: np.ndarray) -> np.ndarray:
+        return np.asarray(np.einsum("ec,ec->e", self.heights[pairs], np.exp(-lags[:, None] * self.rate)))
+
     def parents(self, steps: np.ndarray) -> Parents:
-        pieces = 1 + np.diff(self.peaks_of)[self.walk.scored[steps]].sum() // CANDIDATES_PER_CALL
-        best, added = map(np.concatenate, zip(*map(self._largest_terms, np.array_split(steps, pieces)), strict=True))
+        pieces = np.array_split(steps, 1 + len(steps) // EVENTS_PER_CALL)
+        best, added = map(np.concatenate, zip(*map(self._largest_terms, pieces), strict=True))
         caused = self.caused[steps]
         return Parents(best, np.minimum(added / np.exp(self.walk.log_rates[steps]), caused), 1 - caused)
 
     def _largest_terms(self, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Of one source's events, the one that adds most lies next to a peak of the response, on either side."""
-        types = self.walk.scored[steps]
-        peaks, offsets = ranges(self.peaks_of[types], self.peaks_of[types + 1])
-        asking = owners(offsets)
-        high = self.peak_heights[peaks] * MARGIN > self.background_rate[steps][asking]
-        asking, peaks = asking[high], peaks[high]
-        pairs = self.peak_pairs[peaks]
-        at, first, base = steps[asking], self.walk.sequence_starts(steps)[asking], self.sources[pairs] * self.stride
-        around = np.searchsorted(self.clock, self.clock[at] - self.peak_lags[peaks], side="right").clip(first, at)
-        candidates = self.keys[np.searchsorted(self.keys, base + around) - np.array([[1], [0]])] - base
-        side, entry = np.nonzero((candidates >= first) & (candidates < at))
-        earlier, asking = candidates[side, entry], asking[entry]
-        decays = np.exp(-self._lags(at[entry], earlier)[:, None] * self.rate)
-        added = np.einsum("ec,ec->e", self.heights[pairs[entry]], decays)
-
+        """Tries each target's peaks from the highest down, for as long as one could beat all that is known."""
+        types, first = self.walk.scored[steps], self.walk.sequence_starts(steps)
+        total, background = self.caused[steps] * np.exp(self.walk.log_rates[steps]), self.background_rate[steps]
         largest, best = np.zeros(len(steps)), np.full(len(steps), NO_PARENT)
-        np.maximum.at(largest, asking, added)
-        wins = (added > 0) & (added == largest[asking])
-        np.maximum.at(best, asking[wins], earlier[wins])
+        asking, peaks = np.arange(len(steps)), self.peaks_of[types]
+        while len(self.peak_heights):
+            possible = np.minimum(self.peak_heights.take(peaks, mode="clip"), total[asking] - largest[asking])
+            hopeful = possible * MARGIN > np.maximum(largest[asking], background[asking])
+            hopeful &= peaks < self.peaks_of[types[asking] + 1]
+            if not hopeful.any():
+                break
+            asking, peaks = asking[hopeful], peaks[hopeful]
+            for earlier in self._beside_peaks(peaks, steps[asking]):
+                found = (earlier >= first[asking]) & (earlier < steps[asking])
+                at, earlier = asking[found], earlier[found]
+                added = self._terms(self.peak_pairs[peaks[found]], self._lags(steps[at], earlier))
+                wins = (added > largest[at]) | ((added == largest[at]) & (added > 0) & (earlier > best[at]))
+                largest[at[wins]], best[at[wins]] = added[wins], earlier[wins]
+            peaks = peaks + 1
         return best, largest
+
+    def _beside_peaks(self, peaks: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """[2, steps]: of one source's events, the one that adds most lies next to a peak, on either side."""
+        around, late = steps.copy(), self.peak_lags[peaks] > 0
+        moments = self.clock[steps[late]] - self.peak_lags[peaks[late]]
+        around[late] = np.searchsorted(self.clock, moments, "right").clip(
+            self.walk.sequence_starts(steps[late]), steps[late]
+        )
+        base = self.sources[self.peak_pairs[peaks]] * self.stride
+        order, places = np.argsort(base + around), np.empty_like(steps)  # searches in order stay in the cache
+        places[order] = np.searchsorted(self.keys, (base + around)[order])
+        return np.asarray(self.keys[places - np.array([[1], [0]])] - base)
 
     def influences(self, step: int) -> Influences:
         walk, target = self.walk, int(self.walk.scored[step])

@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 import torch
 
-from tppnri import ops
 from tppnri.errors import InputError
 from tppnri.events import Events
 from tppnri.events.ragged import search
-from tppnri.forecasting.process import FittedProcess, select_states
-from tppnri.inference.walk import VALUES_PER_CALL
+from tppnri.forecasting.process import FittedProcess
+from tppnri.inference.walk import parts
 from tppnri.ops.fitted import SparseOp
 from tppnri.steps import NO_TYPE, Steps
 
@@ -27,30 +26,26 @@ def intensity(process: FittedProcess, events: Events, times: np.ndarray) -> pd.D
             f"{len(events):,} sequences, {len(times):,} times and {events.num_types:,} types make more than "
             f"{MAX_VALUES:,} values. Ask for fewer times or sequences."
         )
-    order, groups = np.argsort(times, kind="stable"), process.groups(events, process.fit.state_size)
-    parts = [part for group in groups for part in _read(process, group, times[order])]
-    values = np.exp(np.concatenate(parts).astype(float)) / process.fit.time_unit
+    order = np.argsort(times, kind="stable")
+    values = np.exp(np.concatenate(list(_read(process, events, times[order])), dtype=float)) / process.fit.time_unit
     values = values.reshape(len(events), len(times), -1)[:, np.argsort(order)].reshape(-1, events.num_types)
     index = pd.MultiIndex.from_product([events.sequence_labels, times], names=["sequence", "time"])
     return pd.DataFrame(values, index, pd.Index(process.labels, name="type")).loc[:, ~process.fit.inputs]
 
 
 def _read(process: FittedProcess, events: Events, times: np.ndarray) -> Iterator[np.ndarray]:
-    """Log-intensities from one walk over the steps, in slices that carry the state of the sequence they divide."""
-    steps, fit, carried = _with_questions(process, events, times), process.fit, None
-    offsets, count = steps.offsets.numpy(), len(steps.dt)
+    """Log-intensities at the sorted times, from one walk over the events."""
     # The dense op makes a row for every step, and the sparse one only for those that ask.
-    length = count if isinstance(process.op, SparseOp) else max(VALUES_PER_CALL // events.num_types, 1)
-    for begin in range(0, count, length):
-        end = min(begin + length, count)
-        first, stop = np.searchsorted(offsets, [begin, end - 1], side="right") - [1, 0]
-        log_base, state = fit.start(events.sequence_labels[first:stop])
-        if carried is not None and offsets[first] < begin:
-            state = ops.State(*map(torch.cat, zip(carried, fit.start_state(stop - first - 1), strict=True)))
-        bounds = steps.offsets[first : stop + 1].clamp(begin, end) - begin
-        readings = process.op.read(Steps._make([*(field[begin:end] for field in steps[:-1]), bounds]), log_base, state)
-        carried = select_states(readings.state, slice(-1, None))
-        yield readings.log_intensity.numpy()
+    values_per_event = 1 if isinstance(process.op, SparseOp) else 2 * events.num_types
+    carried, left = None, times
+    for part, goes_on in parts(events, process.fit.state_size, values_per_event):
+        count = int(np.searchsorted(left, part.ends[0], side="right")) if goes_on else len(left)
+        # A further question takes the state to where the next part begins.
+        asked = np.append(left[:count], part.ends) if goes_on else left
+        log_base, state = process.fit.start(part.sequence_labels)
+        readings = process.op.read(_with_questions(process, part, asked), log_base, carried or state)
+        yield readings.log_intensity.numpy()[: count * len(part)]
+        carried, left = (readings.state, left[count:]) if goes_on else (None, times)
 
 
 def _with_questions(process: FittedProcess, events: Events, times: np.ndarray) -> Steps:
@@ -58,7 +53,7 @@ def _with_questions(process: FittedProcess, events: Events, times: np.ndarray) -
     timeline = events.timeline(process.seed)
     sequences, questions = np.repeat(np.arange(len(events)), len(times)), np.tile(times, len(events))
     # Before a sequence's clock begins, nothing has happened.
-    origins = np.where(np.isnan(timeline.origins), times[0], timeline.origins)
+    origins = np.where(np.isnan(timeline.origins), times.min(initial=np.inf), timeline.origins)
     questions = np.maximum(questions, origins[sequences])
 
     applying = np.flatnonzero(timeline.applies)

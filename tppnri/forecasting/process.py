@@ -13,7 +13,7 @@ from tppnri import ops
 from tppnri.events import Events, Windows
 from tppnri.events.ragged import extremes
 from tppnri.inference.result import Fit
-from tppnri.inference.walk import VALUES_PER_CALL
+from tppnri.inference.walk import VALUES_PER_CALL, parts
 from tppnri.ops.fitted import FittedOp, SparseWeights
 from tppnri.steps import NO_TYPE, Steps
 
@@ -41,7 +41,13 @@ class FittedProcess:
             yield events[first : first + size] if len(events) > size else events
 
     def final_state(self, events: Events) -> ops.State:
-        return self.op.final_state(self.steps(events), *self.fit.start(events.sequence_labels))
+        states, carried = [], None
+        for part, goes_on in parts(events, self.fit.state_size):
+            log_base, state = self.fit.start(part.sequence_labels)
+            state = self.op.final_state(self.steps(part), log_base, carried or state)
+            carried = state if goes_on else None
+            states += [] if goes_on else [state]
+        return states[0] if len(states) == 1 else ops.State(*map(torch.cat, zip(*states, strict=True)))
 
     def without_edges(self, removed: np.ndarray | None = None) -> Self:
         """The same process with the (source, target) rows of `removed` as non-edges; by default, with no edge."""

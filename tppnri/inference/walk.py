@@ -20,8 +20,8 @@ VALUES_PER_CALL = 2**23  # bounds the states and the tables by type that are hel
 def log_likelihood(fit: Fit, events: Events, seed: int, backend: str) -> float:
     """Per scored event, in the user's time unit."""
     count = count_scored(events, fit.inputs)
-    parts = scored_parts(fit, events, seed, backend)
-    total = sum(float(scores.log_intensity.double().sum()) - scores.integral for _, scores in parts)
+    scored = scored_parts(fit, events, seed, backend)
+    total = sum(float(scores.log_intensity.double().sum()) - scores.integral for _, scores in scored)
     return total / count - math.log(fit.time_unit)
 
 
@@ -36,7 +36,7 @@ def scored_parts(
 ) -> Iterator[tuple[Steps, Scores]]:
     """All steps in order. Each part's integrals count from its own beginning."""
     op, carried = fit.op(backend), None
-    for part, goes_on in _parts(events.to("cpu"), max(VALUES_PER_CALL // values_to_score(fit, op), 1)):
+    for part, goes_on in parts(events.to("cpu"), values_to_score(fit, op)):
         steps, (log_base, state) = part.steps(fit.time_unit, seed), fit.start(part.sequence_labels)
         scores = op.score(steps, log_base, carried or state, by_type=by_type, keep_state=goes_on)
         carried = scores.state
@@ -50,23 +50,24 @@ def values_to_score(fit: Fit, op: FittedOp) -> int:
     return fit.state_size
 
 
-def _parts(events: Events, most_sequences: int) -> Iterator[tuple[Events, bool]]:
+def parts(events: Events, values_per_sequence: int, values_per_event: int = 1) -> Iterator[tuple[Events, bool]]:
     """Whole sequences or a period of a long one, and whether the next part continues it."""
-    first, offsets = 0, events.offsets
+    first, offsets, most_sequences = 0, events.offsets, max(VALUES_PER_CALL // values_per_sequence, 1)
+    most_events = int(np.clip(VALUES_PER_CALL // values_per_event, 1, EVENTS_PER_CALL))
     while first < len(events):
-        fitting = int(np.searchsorted(offsets, offsets[first] + EVENTS_PER_CALL, side="right")) - 1
+        fitting = int(np.searchsorted(offsets, offsets[first] + most_events, side="right")) - 1
         stop = min(fitting, first + most_sequences)
         if stop == first:
-            yield from _periods(events, first)
+            yield from _periods(events, first, most_events)
         else:
             yield events[first:stop] if stop - first < len(events) else events, False
         first = max(stop, first + 1)
 
 
-def _periods(events: Events, sequence: int) -> Iterator[tuple[Events, bool]]:
+def _periods(events: Events, sequence: int, length: int) -> Iterator[tuple[Events, bool]]:
     """Each begins with all the events of one time."""
     times = events.times[events.offsets[sequence] : events.offsets[sequence + 1]]
-    cuts = np.unique(times[::EVENTS_PER_CALL])[1:]
+    cuts = np.unique(times[::length])[1:]
     reached = np.zeros(0)
     for start, end in zip([-math.inf, *cuts], [*cuts, math.inf], strict=True):
         period = excerpt(events, np.array([sequence]), *(np.array([time]) for time in (start, start, end)))

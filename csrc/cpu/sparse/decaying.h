@@ -160,6 +160,16 @@ class Excitation : public Decaying {
     return total_of(hidden * rate);
   }
 
+  // Among thousands of types, a target's pairs have left the cache since its last event.
+  TPPNRI_INLINED void prefetch(int target) const {
+    constexpr int64_t kCachedPairs = 1 << 14;
+    if (pairs_.offsets[start_row] < kCachedPairs) return;
+    for (int64_t pair = pairs_.offsets[target], end = pairs_.offsets[target + 1]; pair < end; ++pair) {
+      __builtin_prefetch(pairs_.response + pair * kHalfChannels);
+      if (pair % 8 == 0) __builtin_prefetch(pairs_.other + pair);
+    }
+  }
+
   const int start_row;
 
  private:

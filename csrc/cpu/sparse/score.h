@@ -36,11 +36,12 @@ class ScoreWalk {
     start_ = Start(problem_, sequence);
     excitation_.begin(), inhibition_.begin(start_);
     now_ = problem_.elapsed[sequence];
-    for (int64_t step = problem_.offsets[sequence]; step < problem_.offsets[sequence + 1]; ++step) {
+    for (int64_t step = problem_.offsets[sequence], stop = problem_.offsets[sequence + 1]; step < stop; ++step) {
       if (const double dt = problem_.dt[step]; dt > 0) {
         observe(problem_.observed[step]);
         now_ += dt, observed_time_ += observing_ ? dt : 0;
       }
+      if (step + 1 < stop && targets_.has(problem_.scored[step + 1])) excitation_.prefetch(problem_.scored[step + 1]);
       if (const int type = problem_.scored[step]; targets_.has(type) && !problem_.mask[type]) {
         const float base = start_.log_base[type] + inhibition_.of(type, now_);
         out_.log_intensity[step] = mixed_log_intensity(base, excitation_.of(type, start_, now_)).value;
