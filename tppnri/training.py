@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from tqdm.auto import tqdm
 
-from tppnri import archive, devices, ranks
+from tppnri import archive, devices, limits, ranks
 from tppnri.baselines import BASELINES
 from tppnri.errors import InputError, Notice
 from tppnri.events import Events
@@ -54,6 +54,8 @@ def train(
         raise InputError("These events have a single type, and a graph needs at least two. Choose another type column.")
     if not events.observed_time > 0:
         raise InputError("No time was observed: every window is empty. Check the time column, or give a start and end.")
+    name = method if method in BASELINES else parameters["variant"]
+    limits.require_few_types(name, events.num_types)
     settings = self_contained(parameters, events.labels)
     options, notices = to_options(settings, events.labels)
     device, backend = devices.choose(
@@ -61,6 +63,7 @@ def train(
     )
     if options.backend == "auto" and backend == "reference" and (reason := cpu.why_unavailable()):
         notices = [*notices, Notice("no_kernel", f"tppnri is much slower without its CPU kernel: {reason}.")]
+    limits.require_memory(name, [events, validation] if isinstance(validation, Events) else [events], options, backend)
 
     if checkpoint or ranks.count() > 1:
         data: dict[str, Any] = {"the events": _contents(events)}

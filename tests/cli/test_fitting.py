@@ -5,8 +5,10 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import tppnri
 from tests.models import hawkes_table, trained_paper_model
@@ -144,3 +146,10 @@ def test_a_validation_period_is_not_taken_for_silence(run):
         for window in ("--start 0", "--end 30"):
             outcome = run(f"fit {files} {window} --out run")
             assert outcome.status == 2 and "windows overlap" in outcome.err
+
+
+@pytest.mark.parametrize("allocate", [np.empty, torch.empty])
+def test_a_failed_allocation_gives_one_line(run, monkeypatch, allocate):
+    monkeypatch.setattr(Trainer, "step", lambda *_: allocate(2**55))
+    outcome = run("fit events.csv --out run --variant paper")
+    assert outcome.status == 1 and outcome.err.splitlines()[-1].startswith("tppnri: Out of memory. Use fewer")

@@ -5,7 +5,8 @@ import atexit
 import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import tppnri
@@ -42,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _spare_the_imports()
         arguments = sys.argv[1:]
     try:
-        with launching.shared(arguments):
+        with launching.shared(arguments), _advice_on_memory():
             options = build_parser().parse_args(arguments)
             status = options.run(options)
         sys.stdout.flush()
@@ -55,11 +56,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error), USER_MISTAKE)
     except FitError as error:
         return _fail(str(error), FAILED)
-    except MemoryError:
-        return _fail("Out of memory. Use fewer events or types.", FAILED)
     except KeyboardInterrupt as interrupt:
         return _fail(" ".join(["Interrupted.", *getattr(interrupt, "__notes__", [])]), INTERRUPTED)
     return int(status or 0)
+
+
+@contextmanager
+def _advice_on_memory() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # On the CPU, torch has no error of its own for this.
+        if isinstance(error, MemoryError) or any(sign in str(error) for sign in ("CPUAllocator", "std::bad_alloc")):
+            raise FitError("Out of memory. Use fewer events or types, or close other programs.") from error
+        raise
 
 
 def _spare_the_imports() -> None:

@@ -33,6 +33,8 @@ class EffectMeter:
         self.events, self.options, self.time_unit = events, trainer.options, trainer.time_unit
         self.weights = ops.PaperWeights(*(weight.detach().cpu().contiguous() for weight in trainer.weights()))
         self.graph, self.log_base = trainer.posterior.mean().detach().cpu(), trainer.module.log_base.detach().cpu()
+        # Made once: a pair of new matrices for each source would fragment the heap into gigabytes.
+        self._probed_graph, self._gate = self.graph.clone(), torch.ones_like(self.graph)
         self._steps = events.to("cpu").steps(self.time_unit, self.options.seed)
         dt, applied = self._steps.dt.numpy(), self._steps.applied.numpy()
         self._began = np.cumsum(dt)
@@ -65,11 +67,12 @@ class EffectMeter:
         first = np.maximum(probes - STEPS_BEFORE, offsets[sequences])
         excerpts, starts = take_steps(self._steps, first, np.minimum(probes + 1 + STEPS_AFTER, offsets[sequences + 1]))
         clock = torch.from_numpy(self._began[first] - self._began[offsets[sequences]])
-        return ops.leave_out(
+        self._probed_graph[source] = 1
+        change = ops.leave_out(
             excerpts,
             self.weights,
-            self.graph.index_fill(0, torch.tensor(source), 1),
-            None,
+            self._probed_graph,
+            self._gate,
             self.log_base,
             empty_state(clock, len(self.graph), self.options.hidden_size),
             torch.from_numpy(self.options.inputs),
@@ -78,3 +81,5 @@ class EffectMeter:
             horizon=STEPS_AFTER,
             max_lag=(self.options.max_lag or math.inf) / self.time_unit,
         )
+        self._probed_graph[source] = self.graph[source]
+        return change

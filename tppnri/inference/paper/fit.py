@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 
-from tppnri.errors import InputError
 from tppnri.events import Events
 from tppnri.inference.options import FitOptions, Progress
 from tppnri.inference.paper.effects import EffectMeter
@@ -11,16 +10,9 @@ from tppnri.inference.paper.schedule import Schedule
 from tppnri.inference.paper.trainer import Trainer
 from tppnri.inference.result import Fit, pair_table, too_few_events
 
-MAX_TYPES = 2000
-
 
 def fit_paper(train: Events, validation: Events, everything: Events, options: FitOptions, progress: Progress) -> Fit:
     """Trains on the events' device. The graph that scores is the posterior mean."""
-    if everything.num_types > MAX_TYPES:
-        raise InputError(
-            f"The paper variant updates every type at every event, and takes {MAX_TYPES:,} types at most; these "
-            f"events have {everything.num_types:,}. Keep only the most frequent types."
-        )
     trainer = Trainer(everything, train, options)
     schedule = Schedule(trainer, progress)
     with torch.enable_grad():

@@ -46,9 +46,13 @@ class Pieces(NamedTuple):
                 first = stop
 
 
-def cut_if_long(events: Events, lay_out: Callable[[Events], Pieces]) -> Pieces:
+def piece_length(events: Events) -> int:
     lengths = np.diff(events.offsets)
-    bounds = cut_bounds(events, SHORT if np.average(lengths, weights=lengths) > LONG else VERY_LONG, np.inf, HISTORY)
+    return SHORT if lengths @ lengths > LONG * lengths.sum() else VERY_LONG
+
+
+def cut_if_long(events: Events, lay_out: Callable[[Events], Pieces]) -> Pieces:
+    bounds = cut_bounds(events, piece_length(events), np.inf, HISTORY)
 
     def block(first: int) -> Pieces:
         return lay_out(excerpt(events, *(bound[first : first + PIECES_PER_BLOCK] for bound in bounds)))
