@@ -26,6 +26,11 @@ def test_the_matrix_has_sources_as_rows():
     assert (axes.get_ylabel(), axes.get_yticklabels()[second].get_text()) == ("source", SECOND)
 
 
+def test_an_excerpt_of_the_matrix_says_so():
+    axes = plots.matrix(SimpleNamespace(findings_=made_up(20_000, 5000, selected=3000))).axes[0]
+    assert axes.images[0].get_array().shape == (60, 60) and "60 of 20,000 types" in axes.get_title()
+
+
 def test_responses_are_in_the_users_units():
     (axes,) = (axes for axes in plots.responses(chain()).axes if axes.get_title() == f"{SECOND} → {THIRD}")
     assert axes.get_xlabel().split()[0] in ("minutes", "hours")

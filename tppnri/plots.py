@@ -60,7 +60,8 @@ def graph(model: Fitted, most_types: int = figures.GRAPH_TYPES, most_edges: int 
 
 def matrix(model: Fitted) -> Figure:
     """Each pair's probability, with sources as rows. Inhibition counts as negative, and unjudged pairs are grey."""
-    labels, values, name, scale = figures.heatmap(model.findings_)
+    findings = model.findings_
+    labels, values, name, scale = figures.heatmap(findings)
     side = float(np.clip(2.5 + 0.17 * len(labels), 4.5, 11))
     figure, axes = plt.subplots(figsize=(side + 1, side), layout="constrained")
     signed = bool((values < -0.05 * scale).any())
@@ -72,6 +73,8 @@ def matrix(model: Fitted) -> Figure:
     axes.set_xticks(at, texts, rotation=90, size=8, parse_math=False)
     axes.set_yticks(at, texts, size=8, parse_math=False)
     axes.set(xlabel="target", ylabel="source")
+    if len(labels) < len(findings.types):
+        axes.set_title(f"{len(labels):,} of {len(findings.types):,} types, around the most credible edge", size=10)
     return _finished(figure)
 
 

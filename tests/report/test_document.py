@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +11,7 @@ from tests.models import hawkes_events, hawkes_table, quick_model
 from tests.report.browser import opened
 from tests.report.results import AWKWARD, FIRST, SECOND, THIRD, chain, made_up
 from tppnri.evidence import gather
+from tppnri.report import figures
 from tppnri.report.document import write_report
 
 AXES = (("x", "width"), ("y", "height"))
@@ -113,12 +115,30 @@ def test_500_types_can_be_sorted_filtered_paged_and_zoomed(view):
         assert opacity == pytest.approx(edge["probability"], abs=0.01)
 
 
-def test_5000_types_with_screened_pairs_make_a_page_of_bounded_size(view, tmp_path):
-    with view(made_up(5000, 100_000, selected=20_000)) as page:
-        assert page.locator("#edge-table output").text_content() == "1 to 20 of 10,000"
+def test_5000_types_make_a_small_page_that_finds_every_selected_edge(view, tmp_path):
+    findings = made_up(5000, 100_000, selected=20_000)
+    with view(findings) as page:
+        assert page.locator("#edge-table output").text_content() == "1 to 20 of 21,000"
         assert "24,895,000 pairs were screened out" in page.locator("#edges").text_content()
-        assert page.locator("canvas").get_attribute("width") == "500"
-    assert (tmp_path / "report.html").stat().st_size < 8e6
+        last = findings.selected.iloc[-1]
+        page.locator("#edge-table").get_by_role("searchbox").fill(last["source"])
+        shown = zip(*(column(page, title) for title in ("Rank", "Target", "Strength")), strict=True)
+        assert ("20,000", last["target"], f"{last['strength']:.3f}") in set(shown)
+
+        drawn = nx.Graph(
+            title.split("\n")[0].split(" → ") for title in page.locator(".arrow title").all_text_contents()
+        )
+        assert len(drawn) == 60 and nx.is_connected(drawn) and drawn.has_edge(*findings.edges.iloc[0, :2])
+        assert set(page.locator(".matrix .rows span").all_text_contents()) == set(drawn)
+    assert (tmp_path / "report.html").stat().st_size < 3e6
+
+
+@pytest.mark.parametrize("selected", [0, 3, 40])
+def test_many_types_with_few_edges_still_fill_the_matrix(selected):
+    findings = made_up(50_000, 100, selected)
+    labels, arrows = figures.graph(findings)
+    assert len(arrows) == min(selected, 30)
+    assert len(shown := figures.heatmap(findings).labels) == 60 and set(labels) <= set(shown)
 
 
 def test_a_method_without_probabilities_or_a_model_gets_the_sections_it_can_fill(view):

@@ -7,6 +7,7 @@ import pytest
 from tests.report.browser import opened
 from tppnri.report import shell
 from tppnri.report.shell.graph import arrange
+from tppnri.report.shell.markup import MISSING
 
 TEXT = "\"'><script>alert(1)</script>{0}&lt;"
 
@@ -29,6 +30,25 @@ def test_every_part_keeps_text_as_text(tmp_path):
     with opened(tmp_path / "page.html") as page:
         assert (page.title(), page.locator("script").count()) == (TEXT, 1)
         assert [TEXT in text for text in page.locator(".part").all_text_contents()] == [True] * len(parts)
+
+
+def test_the_script_draws_a_table_as_it_was_written(tmp_path):
+    values = [0.5, np.nan, -2.0, 0.5001, np.inf, 0.0]
+    columns = [
+        shell.Column("label", list("bacbda")),
+        shell.Column("size", values, bar=True),
+        shell.Column("n", range(6)),
+    ]
+    tables = shell.table(columns), shell.table([shell.Column("none", [], bar=True)])
+    shell.write_page(tmp_path / "page.html", "", tables, [])
+    seen = []
+    for scripts in (False, True):
+        with opened(tmp_path / "page.html", java_script_enabled=scripts) as page:
+            cells = page.locator("td").all()
+            seen.append([(c.text_content(), c.get_attribute("class"), c.get_attribute("style") or "") for c in cells])
+    written, drawn = ([(text, kind, style.replace(" ", "").rstrip(";")) for text, kind, style in each] for each in seen)
+    assert drawn == written
+    assert drawn[1:8:3] == [("0.5", "bar main", "--size:25%"), (MISSING, None, ""), ("-2", "bar accent", "--size:100%")]
 
 
 @pytest.mark.parametrize(("low", "high"), [(0, 1), (-9.5, -9.2), (1e-9, 4e-9), (3e9, 8e9), (1e6, 1e6 + 1), (2, 2)])

@@ -9,7 +9,7 @@ from tppnri.report import checks, figures, meaning, shell
 from tppnri.report.findings import Findings
 from tppnri.report.shell import Column, Markup, Section, note, number, p, tag
 
-UNSELECTED_ROWS, MOST_ROWS, NAMES_SHOWN = 1000, 10_000, 12
+UNSELECTED_ROWS, MOST_ROWS, NAMES_SHOWN = 1000, 250_000, 12
 
 
 def write_report(findings: Findings, path: Path) -> None:
@@ -70,8 +70,9 @@ def _graph(findings: Findings) -> Section | None:
         keys.append(("lowers it", "accent", "line"))
     if any(arrow.dashed for arrow in arrows):
         keys.append((f"probability under {figures.CERTAIN}", "main", "dashed"))
-    partial = f" Drawn are {len(arrows):,} of the {len(selected):,} selected edges, the most credible first."
-    linked = {*selected["source"].unique(), *selected["target"].unique()}
+    which = "around the most credible one" if len(findings.types) > figures.MATRIX_TYPES else "the most credible first"
+    partial = f" Drawn are {len(arrows):,} of the {len(selected):,} selected edges, {which}."
+    linked = {*selected["source"].tolist(), *selected["target"].tolist()}
     alone = [label for label in findings.labels if label not in linked]
     body = [
         p(
@@ -110,7 +111,7 @@ def _edges(findings: Findings) -> Section:
         Column("Source", rows["source"]),
         Column("Target", rows["target"]),
         *(column._replace(values=rows[name]) for name, column in optional.items() if findings.has(name)),
-        Column("Verdict", map(_verdict, rows["status"], rows["selected"])),
+        Column("Verdict", map(_verdict, rows["status"].tolist(), rows["selected"].tolist())),
     ]
     size = len(findings.types)
     body = [
@@ -178,7 +179,9 @@ def _matrix(findings: Findings) -> Section:
         p(
             f"The {name} of every pair. Rows are sources and columns are targets. Orange marks a suppressing effect, "
             "and grey a pair that was not judged: a type with itself, too few events, or screened out.",
-            f" Of the {size:,} types, these {len(labels):,} have the most edges." if len(labels) < size else None,
+            f" Shown are {len(labels):,} of the {size:,} types: those in the graph first, then the most frequent."
+            if len(labels) < size
+            else None,
         ),
         shell.draw_matrix(values, labels, labels, name, scale),
     ]

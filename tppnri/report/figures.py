@@ -12,6 +12,7 @@ from tppnri.report.findings import Findings
 from tppnri.report.shell import Arrow, Chart, Series, Tone, number
 
 GRAPH_TYPES, GRAPH_EDGES, MATRIX_TYPES = 60, 120, 500
+EXCERPT_TYPES = 60  # of a larger matrix, so that their labels can be read
 CERTAIN = 0.9
 
 
@@ -25,10 +26,15 @@ class Heatmap(NamedTuple):
 def graph(
     findings: Findings, most_types: int = GRAPH_TYPES, most_edges: int = GRAPH_EDGES
 ) -> tuple[list[str], list[Arrow]]:
-    """The selected edges and their types. Of too many, the most credible edges, and others among the same types."""
+    """The selected edges and their types. Of too many, the most credible edges, and others among the same types.
+
+    Among very many types those would be unconnected pairs, so there the edges around the most credible are taken.
+    """
     nodes: dict[str, int] = {}
-    arrows = []
-    for edge in findings.selected.head(100 * most_edges).itertuples():
+    arrows, edges = [], findings.selected
+    if len(findings.types) > MATRIX_TYPES:
+        edges = _among(edges, findings.types["type"][_around_the_first(findings, most_types)])
+    for edge in edges.head(100 * most_edges).itertuples():
         if len(nodes) + sum(label not in nodes for label in (edge.source, edge.target)) > most_types:
             continue
         source, target = (nodes.setdefault(label, len(nodes)) for label in (edge.source, edge.target))
@@ -37,6 +43,23 @@ def graph(
         if len(arrows) == most_edges:
             break
     return list(nodes), arrows
+
+
+def _around_the_first(findings: Findings, most: int) -> np.ndarray:
+    """A mask of types: those of the most credible edge, then again and again that of the next edge to touch them."""
+    labels, selected = pd.Index(findings.types["type"]), findings.selected
+    source, target = (labels.get_indexer(selected[end]) for end in ("source", "target"))
+    taken = np.zeros(len(labels), bool)
+    while (room := most - taken.sum()) > 0:
+        leads_out = taken[source] != taken[target]
+        if not (choice := leads_out if leads_out.any() or room == 1 else ~taken[source]).any():
+            break
+        taken[[source[choice.argmax()], target[choice.argmax()]]] = True
+    return taken
+
+
+def _among(edges: pd.DataFrame, labels: pd.Index | pd.Series) -> pd.DataFrame:
+    return edges[edges["source"].isin(labels) & edges["target"].isin(labels)]
 
 
 def measures(findings: Findings, edge: pd.Series) -> str:
@@ -58,13 +81,12 @@ def strength(value: float) -> str:
 
 
 def heatmap(findings: Findings) -> Heatmap:
-    """Probabilities, or else scores or strengths. Of too many types, those with the most selected edges."""
+    """Probabilities, or else scores or strengths. Of too many types, those of the graph and then the busiest."""
     edges, labels = findings.edges, pd.Index(findings.labels)
     if len(labels) > MATRIX_TYPES:
-        degree = pd.concat([findings.selected["source"], findings.selected["target"]]).value_counts()
-        order = np.lexsort((-findings.types["count"], -degree.reindex(labels, fill_value=0)))
-        labels = labels[np.sort(order[:MATRIX_TYPES])]
-        edges = edges[edges["source"].isin(labels) & edges["target"].isin(labels)]
+        order = np.lexsort((-findings.types["count"], ~_around_the_first(findings, EXCERPT_TYPES)))
+        labels = labels[np.sort(order[:EXCERPT_TYPES])]
+        edges = _among(edges, labels)
     name = next((name for name in ("probability", "score") if findings.has(name)), "strength")
     sizes = np.where(edges["status"] == "too_few_events", np.nan, edges[name].abs())
     values = np.full((len(labels), len(labels)), np.nan)

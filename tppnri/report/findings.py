@@ -24,7 +24,7 @@ class Findings(NamedTuple):
 
     @property
     def labels(self) -> list[str]:
-        return list(self.types["type"])
+        return list(self.types["type"].tolist())
 
     @property
     def selected(self) -> pd.DataFrame:

@@ -7,7 +7,8 @@ function setUpTable(box) {
   const [filter, status] = [box.querySelector("input"), box.querySelector("output")];
   const [previous, next] = box.querySelectorAll("[data-step]");
   const size = Number(box.dataset.rowsPerPage);
-  const original = [...body.rows];
+  const columns = JSON.parse(body.dataset.columns); // as _Cells in table.py
+  const original = [...columns[0].keys.keys()];
   const collator = new Intl.Collator(undefined, { numeric: true });
   let sorted = original;
   let page = 0;
@@ -16,16 +17,33 @@ function setUpTable(box) {
   function matching() {
     const query = filter?.value.trim().toLowerCase();
     if (!query) return sorted;
-    const texts = sorted.map((row) => [...row.querySelectorAll(".text")].map((cell) => cell.textContent.trim().toLowerCase()));
-    const exact = sorted.filter((_, at) => texts[at].includes(query));
-    return exact.length ? exact : sorted.filter((_, at) => texts[at].some((text) => text.includes(query)));
+    const rowsWhere = (test) => {
+      const hits = columns.filter(({ text }) => text).map(({ keys, texts }) => [keys, texts.map((label) => test(label.trim().toLowerCase()))]);
+      return sorted.filter((row) => hits.some(([keys, hit]) => hit[keys[row]]));
+    };
+    const exact = rowsWhere((label) => label === query);
+    return exact.length ? exact : rowsWhere((label) => label.includes(query));
+  }
+
+  function drawRow(row) {
+    const line = body.insertRow();
+    for (const { text, keys, known, texts, starts, bars } of columns) {
+      const [cell, key] = [line.insertCell(), keys[row]];
+      const run = text ? key : starts.findLastIndex((start) => start <= key);
+      cell.textContent = texts[run];
+      if (text) cell.className = "text";
+      if (bars.length && key < known) {
+        cell.className = `bar ${bars[run] < 0 ? "accent" : "main"}`;
+        cell.style.setProperty("--size", `${Math.abs(bars[run])}%`);
+      }
+    }
   }
 
   function show() {
     const rows = matching();
     const shown = rows.slice(page * size, (page + 1) * size);
-    for (const row of shown) row.hidden = false;
-    body.replaceChildren(...shown);
+    body.replaceChildren();
+    shown.forEach(drawRow);
     const [first, last, all] = [page * size + 1, page * size + shown.length, rows.length].map((n) => n.toLocaleString("en"));
     status.textContent = rows.length ? `${first} to ${last} of ${all}` : "No row matches";
     previous.disabled = page === 0;
@@ -33,15 +51,15 @@ function setUpTable(box) {
   }
 
   function sortBy(header, column) {
-    const text = header.classList.contains("text");
+    const { text, keys, known, texts } = columns[column];
     const current = header.getAttribute("aria-sort");
     const sign = (current ? current === "descending" : text) ? 1 : -1;
     for (const other of headers) other.removeAttribute("aria-sort");
     header.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
-    const key = (cell) => (text ? cell.textContent : Number(cell.dataset.key));
-    const compare = text ? (a, b) => sign * collator.compare(a, b) : (a, b) => isNaN(a) - isNaN(b) || sign * (a - b);
-    const keyed = original.map((row) => [key(row.cells[column]), row]);
-    sorted = keyed.sort((a, b) => compare(a[0], b[0]) || 0).map(([, row]) => row);
+    const places = new Int32Array(texts.length);
+    if (text) [...texts.keys()].sort((a, b) => collator.compare(texts[a], texts[b])).forEach((key, place) => (places[key] = place));
+    const order = keys.map((key) => (key >= known ? keys.length : sign * (text ? places[key] : key)));
+    sorted = [...original].sort((a, b) => order[a] - order[b]);
     page = 0;
     show();
   }
