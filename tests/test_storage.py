@@ -7,7 +7,7 @@ import safetensors.torch
 import torch
 
 import tppnri
-from tests.models import LABELS, hawkes_events, hawkes_model, quick_model
+from tests.models import LABELS, WEIGHTS, hawkes_events, hawkes_model, quick_model
 from tppnri import archive, storage
 
 EVENTS = hawkes_events()
@@ -40,9 +40,11 @@ def test_a_loaded_model_refits_without_the_files_of_its_settings(tmp_path):
     pd.testing.assert_frame_equal(tppnri.load(tmp_path / "run").fit(EVENTS).edges(), model.edges())
 
 
-def test_pairs_without_a_response_take_no_room(tmp_path):
-    hawkes_model().save(tmp_path)
-    assert len(safetensors.torch.load_file(tmp_path / "model.safetensors")["fit.weights.response"]) == 4
+@pytest.mark.parametrize(("weights", "pairs"), [(WEIGHTS, 4), (0 * WEIGHTS, 0)])
+def test_pairs_without_a_response_take_no_room(tmp_path, weights, pairs):
+    hawkes_model(weights).save(tmp_path)
+    assert tppnri.load(tmp_path).score(EVENTS) == hawkes_model(weights).score(EVENTS)
+    assert len(safetensors.torch.load_file(tmp_path / "model.safetensors")["fit.weights.response"]) == pairs
 
 
 @pytest.mark.parametrize(

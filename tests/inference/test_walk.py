@@ -62,4 +62,5 @@ def test_every_call_takes_as_many_types_as_no_square_array_could():
     rate = 200 + 0.5 * np.exp(events.times - 50).sum()
     assert model.intensity(events, [50]).to_numpy().sum() == pytest.approx(rate, rel=1e-4)
     assert model.predict(events).sequences["median_wait"][0] == pytest.approx(np.log(2) / rate, rel=0.01)
-    assert model.score(events) > np.log(0.002) - 1 + 1
+    poisson = np.log(events.num_events / (50 * types)) - 1
+    assert model.score(events) > poisson + 1
