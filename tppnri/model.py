@@ -25,8 +25,7 @@ from tppnri.inference.options import forward_backend
 from tppnri.readers import parse_time, read_events
 from tppnri.report.document import write_report
 from tppnri.report.findings import Findings
-from tppnri.settings import find_types, require_positive, require_whole
-from tppnri.training import DEFAULT_METHOD, DEFAULT_VARIANT, train
+from tppnri.settings import DEFAULT_METHOD, DEFAULT_VARIANT, find_types, require_positive, require_whole
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -88,6 +87,8 @@ class TPPNRI:
 
         With a `checkpoint` file, a fit that was interrupted can `resume`. `y` is there for scikit-learn.
         """
+        from tppnri.training import train  # with much of SciPy, which a loaded model does without
+
         if y is not None or (resume and checkpoint is None):
             raise InputError("Name the validation events as validation=, and give a checkpoint= to resume from.")
         events = _read(events)

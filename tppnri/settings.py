@@ -15,6 +15,7 @@ from tppnri.readers.labels import as_text
 
 PAPER_ONLY = ("hidden_size", "batch_size", "samples")
 NOT_FOR_BASELINES = ("prior", "known", "graph", "inputs", "max_lag", "epochs")
+DEFAULT_VARIANT, DEFAULT_METHOD = "default", "tppnri"
 
 
 def require_whole(name: str, value: Any, least: int = 1) -> None:

@@ -27,14 +27,13 @@ from tppnri.inference.options import FitOptions, Progress
 from tppnri.inference.paper import fit_paper
 from tppnri.inference.result import Fit
 from tppnri.ops import cpu
-from tppnri.settings import check_baseline, self_contained, to_options
+from tppnri.settings import DEFAULT_METHOD, check_baseline, self_contained, to_options
 from tppnri.storage import Record
 
 VARIANTS: dict[str, Callable[[Events, Events, Events, FitOptions, Progress], Fit]] = {
     "default": fit_default,
     "paper": fit_paper,
 }
-DEFAULT_VARIANT, DEFAULT_METHOD = "default", "tppnri"
 
 
 def train(

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -41,18 +42,32 @@ def test_dates_are_written_in_iso_form(times, pattern):
     assert written.index.tolist() == [3, 3]
 
 
-def test_commands_without_a_model_do_not_wait_for_torch(run):
+@pytest.mark.parametrize(
+    ("commands", "unneeded"),
+    [
+        (
+            [
+                "inspect events.csv",
+                "evaluate run --truth run/edges.csv",
+                "export run --out graph.graphml",
+                "simulate --benchmark exp --sequences 5",
+            ],
+            {"torch", "networkx", "sklearn"},
+        ),
+        (
+            ["explain run events.csv", "predict run events.csv", "simulate run"],
+            {"scipy.special", "scipy.optimize", "sklearn", "torch._dynamo"},
+        ),
+    ],
+)
+def test_commands_do_not_wait_for_libraries_that_they_do_not_need(run, commands, unneeded):
     hawkes_model().save("run")
-    script = """
+    script = f"""
 import sys
+sys.path.insert(0, {str(Path(output.__file__).parents[2])!r})
 from tppnri.cli import main
-for line in ["inspect events.csv", "evaluate run --truth run/edges.csv", "export run --out graph.graphml",
-             "simulate --benchmark exp --sequences 5 --out drawn.csv"]:
-    assert main(line.split()) == 0
-sys.exit(" ".join({"torch", "networkx", "sklearn"} & set(sys.modules)) or 0)
+assert not any(main(line.split()) for line in {commands})
+sys.exit(" ".join({unneeded} & set(sys.modules)) or 0)
 """
-    root = output.__file__.removesuffix("/tppnri/cli/output.py")
-    done = subprocess.run(
-        [sys.executable, "-c", f"import sys; sys.path.insert(0, {root!r}){script}"], capture_output=True
-    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

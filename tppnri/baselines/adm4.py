@@ -4,8 +4,8 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # loads its parts on first use
 import torch
-from scipy.special import exprel
 
 from tppnri.baselines.exponential import PSEUDO_EVENTS, ExponentialHawkes, require_room
 from tppnri.baselines.search import climb, timescale_range
@@ -72,7 +72,7 @@ def solve(events: Events, setting: Setting, joined: bool = True) -> ExponentialH
     size, (trains, ends) = events.num_types, _trains(events, joined)
     # The op counts lags from the end of a clock's tick, so its traces exceed those of tick by this factor on average.
     # An empty realisation puts the base rates at the same disadvantage, or they would take over the edges' events.
-    boost = float(exprel(events.tick / setting.delay))
+    boost = float(scipy.special.exprel(events.tick / setting.delay))
     if boost > 1:
         trains, ends = [*trains, [np.zeros(0)] * size], np.append(ends, (boost - 1) * events.observed_time)
     limits = {"max_iter": ITERATIONS, "em_max_iter": EM_STEPS, "n_threads": torch.get_num_threads()}

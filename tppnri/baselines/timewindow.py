@@ -1,7 +1,7 @@
 """TimeWindow: the cosine similarity of two types' counts in bins of time. It has no direction and no likelihood."""
 
 import numpy as np
-from scipy import sparse
+import scipy  # loads its parts on first use
 
 from tppnri.baselines.ranking import Ranking, scored_pairs
 from tppnri.baselines.search import climb, timescale_range
@@ -24,14 +24,14 @@ def fit_timewindow(
     return Ranking(scored_pairs(_cosine((counts.T @ counts).toarray()), everything)), {"width": width}
 
 
-def _counts(events: Events, width: float) -> sparse.csr_array:
+def _counts(events: Events, width: float) -> "scipy.sparse.csr_array":
     """[bins that hold an event, types]. A sequence's bins are counted from the start of its first window."""
     sequence = events.sequences[events.scored]
     since_start = events.times[events.scored] - events.windows.starts[events.windows.offsets[sequence]]
     place = (since_start + events.tick / 2) // width
     bins = np.cumsum((np.diff(place, prepend=-1) != 0) | (np.diff(sequence, prepend=-1) != 0)) - 1
     shape = bins[-1] + 1, events.num_types
-    return sparse.csr_array((np.ones(len(bins)), (bins, events.types[events.scored])), shape=shape)
+    return scipy.sparse.csr_array((np.ones(len(bins)), (bins, events.types[events.scored])), shape=shape)
 
 
 def _cosine(products: np.ndarray) -> np.ndarray:

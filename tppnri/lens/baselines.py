@@ -1,7 +1,7 @@
 """Predictors that learn nothing, for a model to be measured against."""
 
 import numpy as np
-from scipy.sparse import coo_array
+import scipy  # loads its parts on first use
 
 from tppnri.lens.links import Links
 from tppnri.lens.periods import Periods
@@ -25,7 +25,7 @@ def counts_and_paths(links: Links, periods: Periods, trials: Trials, decay: floa
         past, now = links.before(time), trials.times == time
         past, sources, targets = past[past.sources != past.targets], trials.sources[now], trials.targets[now]
         age = np.searchsorted(periods.edges, time) - np.searchsorted(periods.edges, past.times, side="right")
-        one_way = coo_array((past.weights * decay**age, (past.sources, past.targets)), shape)
+        one_way = scipy.sparse.coo_array((past.weights * decay**age, (past.sources, past.targets)), shape)
         counts = (one_way + one_way.T).tocsr().log1p()
         terms[:, now] = counts[sources, targets], (counts[sources] * counts[targets]).sum(1)
     return terms

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import expit
 
 from tppnri.lens.descriptions import Sample, describe
 from tppnri.lens.dictionary import Dictionary, fit_dictionary
@@ -24,7 +23,7 @@ class Odds(NamedTuple):
     intercept: float
 
     def probability(self, logits: Any) -> Any:
-        return expit(self.slope * logits + self.intercept)
+        return np.exp(-np.logaddexp(0, -(self.slope * logits + self.intercept)))
 
 
 class Calibration(NamedTuple):
