@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 import torch
-from scipy import optimize
+from scipy import optimize, stats
 
 import tppnri
 from tests.models import BASE_RATES, DECAY, LABELS, WEIGHTS, hawkes_events, hawkes_intensity, hawkes_model, paper_model
+from tppnri.forecasting.scoring import _test_exponential
 from tppnri.inference import walk
 
 SELF_ONLY = np.diag(np.diag(WEIGHTS))
@@ -102,3 +103,14 @@ def test_an_empty_sequence_adds_its_integral():
 def test_an_unseen_label_is_named():
     with pytest.raises(tppnri.InputError, match="'newcomer'"):
         hawkes_model().score(hawkes_events().to_frame().replace({"c": "newcomer"}))
+
+
+def test_the_rescaling_test_agrees_with_scipys_exact_one():
+    rng = np.random.default_rng(0)
+    samples = [rng.exponential(1 + stretch / n**0.5, n) for n in (1, 7, 99, 100, 300, 5000) for stretch in range(6)]
+    statistics, p_values = _test_exponential([*samples, np.zeros(0)])
+    exact = [stats.kstest(sample, "expon", method="exact") for sample in samples]
+    assert statistics[:-1] == pytest.approx([result.statistic for result in exact])
+    assert p_values[:-1] == pytest.approx([result.pvalue for result in exact], abs=2e-4)
+    assert p_values[:-1] == pytest.approx([result.pvalue for result in exact], rel=0.1)
+    assert np.isnan([statistics[-1], p_values[-1]]).all()

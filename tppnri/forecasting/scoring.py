@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy  # loads its parts on first use
 
 from tppnri.events import Events
 from tppnri.forecasting.process import FittedProcess
 from tppnri.inference import walk
 
+MANY_WAITS = 100
 BISECTIONS = 30
 
 
@@ -74,19 +76,19 @@ def goodness_of_fit(process: FittedProcess, events: Events) -> GoodnessOfFit:
 def summarise(comparison: Comparison, labels: tuple[str, ...], inputs: np.ndarray) -> GoodnessOfFit:
     by_type, no_edges, expected, waits, all_waits = comparison
     counts, count = np.array([len(sample) for sample in waits]), len(all_waits)
-    ks_statistic, p_value = np.transpose([_test_exponential(sample) for sample in waits])
+    ks_statistic, p_value = _test_exponential([*waits, all_waits])
     table = pd.DataFrame(
         {
             "type": labels,
             "events": counts,
             "expected": expected,
             "gain": (by_type - no_edges) / np.where(counts, counts, np.nan),
-            "ks_statistic": ks_statistic,
-            "p_value": p_value,
+            "ks_statistic": ks_statistic[:-1],
+            "p_value": p_value[:-1],
         }
     )
     model, baseline = float(by_type.sum() / count), float(no_edges.sum() / count)
-    overall = _test_exponential(all_waits)
+    overall = float(ks_statistic[-1]), float(p_value[-1])
     return GoodnessOfFit(model, baseline, model - baseline, count, *overall, table[~inputs].reset_index(drop=True))
 
 
@@ -121,11 +123,17 @@ def _refitted(terms: Terms, observed_time: float) -> np.ndarray:
     return np.asarray(constant_rate + np.bincount(types, np.log1p(share[types] * excess), size))
 
 
-def _test_exponential(waits: np.ndarray) -> tuple[float, float]:
-    """The Kolmogorov-Smirnov statistic against the unit exponential, and its p-value."""
-    from scipy import stats  # slow to import, and most commands never get here
+def _test_exponential(samples: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Each sample's Kolmogorov-Smirnov statistic against the unit exponential, and its p-value.
 
-    if not len(waits):
-        return math.nan, math.nan
-    result = stats.ks_1samp(-np.expm1(-waits), lambda uniform: uniform)
-    return float(result.statistic), float(result.pvalue)
+    The exact law takes a millisecond a type, so large samples get the limiting one, with a correction for their size.
+    """
+    counts, statistics = np.array([len(waits) for waits in samples]), np.full(len(samples), np.nan)
+    for place in np.flatnonzero(counts):
+        above = -np.expm1(-np.sort(samples[place])) - np.arange(counts[place]) / counts[place]
+        statistics[place] = max(above.max(), 1 / counts[place] - above.min())
+    root = np.sqrt(counts.clip(min=1))
+    p_values = scipy.special.kolmogorov(root * statistics + 1 / (6 * root) + (root * statistics - 1) / (4 * root**2))
+    if (few := (counts > 0) & (counts < MANY_WAITS)).any():
+        p_values[few] = scipy.stats.kstwo.sf(statistics[few], counts[few])
+    return statistics, p_values
