@@ -75,6 +75,11 @@ def test_the_benchmark_has_the_papers_size_and_structure():
     assert counts == pytest.approx([220_235, 155_825], rel=0.2)
 
 
+def test_a_benchmark_beyond_any_memory_is_refused():
+    with pytest.raises(InputError, match="fewer types"):
+        hawkes.paper_benchmark(types=10**7)
+
+
 def test_a_runaway_stops():
     with pytest.raises(FitError, match="spectral radius"):
         hawkes.simulate([[2.0]], [1.0], 1000, max_events=100_000)

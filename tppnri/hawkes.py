@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from tppnri import memory
 from tppnri.errors import FitError, InputError
 
 MAX_EVENTS = 20_000_000
@@ -133,10 +134,12 @@ def paper_benchmark(kernel: str = "exp", *, types: int = 100, sequences: int = 2
         raise InputError(f"The benchmark's kernel is one of {', '.join(BENCHMARK_KERNELS)}, not {kernel!r}.")
     if types < 20 or types % 10:
         raise InputError(f"The benchmark has blocks of 10 types: give 20, 30, 40... types, not {types}.")
+    memory.require(10 * types**2, f"The benchmark's matrix of {types:,} types", "Ask for fewer types.")
     rng, end = np.random.default_rng(seed), 20.0
     block_offset = np.arange(types)[:, None] // 10 - np.arange(types // 10 - 1)
     left, right = rng.uniform(0.1, 0.2, (2, *block_offset.shape)) * np.isin(block_offset, (0, 1))
-    weights = left @ right.T * (0.8 / np.abs(np.linalg.eigvals(right.T @ left)).max())
+    weights = left @ right.T
+    weights *= 0.8 / np.abs(np.linalg.eigvals(right.T @ left)).max()
     base_rates = rng.uniform(0, 0.02, types)
 
     parts = [

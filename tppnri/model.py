@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, overload
 import numpy as np
 import pandas as pd
 
-from tppnri import export, results, storage
+from tppnri import export, memory, results, storage
 from tppnri.baselines import Ranking, attention
 from tppnri.causes import EventExplanation, explain_all, explain_event
 from tppnri.errors import InputError
@@ -135,6 +135,8 @@ class TPPNRI:
         """A column of `edges()` with sources as rows and targets as columns. Pairs that it lacks are NaN."""
         if column not in (edges := self.edges()):
             raise InputError(f"The edges have no column {column!r}. Choose from {', '.join(edges.columns[2:])}.")
+        size = len(self.labels_)
+        memory.require(24 * size**2, f"A matrix of {size:,} types", "Use edges(), which lists the fitted pairs.")
         table = edges.pivot(index="source", columns="target", values=column)
         return table.reindex(index=list(self.labels_), columns=list(self.labels_))
 

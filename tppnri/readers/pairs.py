@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tppnri import memory
 from tppnri.errors import InputError
 from tppnri.events.ragged import Array
 from tppnri.events.wording import show_labels
@@ -80,6 +81,8 @@ def read_prior(source: Any, labels: Sequence[str], default: float) -> Array:
             f"{show_labels(labels)}. Give a source,target,probability table of these types, or a matrix with them "
             "in its header and first column."
         )
+    cure = "Give one probability for all pairs, and pin single ones with --known."
+    memory.require(8 * len(labels) ** 2, f"A prior for each pair of {len(labels):,} types", cure)
     prior = np.full((len(labels), len(labels)), float(default))
     for (one, other), probability in given.items():
         if probability >= 0:
