@@ -57,11 +57,17 @@ def cut_if_long(events: Events, lay_out: Callable[[Events], Pieces]) -> Pieces:
     def block(first: int) -> Pieces:
         return lay_out(excerpt(events, *(bound[first : first + PIECES_PER_BLOCK] for bound in bounds)))
 
+    # These grow in place, where joining the blocks at the end would hold every step twice.
+    buffers, lengths, clocks = [bytearray() for _ in Steps._fields[:-1]], [], []
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        steps, clocks = zip(*pool.map(block, range(0, len(bounds[0]), PIECES_PER_BLOCK)), strict=True)
-    *per_step, offsets = zip(*steps, strict=True)
-    joined = torch.from_numpy(offsets_of(torch.cat([part.diff() for part in offsets]).cpu().numpy()))
-    return Pieces(Steps._make([*map(torch.cat, per_step), joined.to(events.device)]), torch.cat(clocks))
+        for steps, clock in pool.map(block, range(0, len(bounds[0]), PIECES_PER_BLOCK)):
+            for buffer, field in zip(buffers, steps[:-1], strict=True):
+                buffer.extend(field.cpu().numpy().data)
+            lengths.append(steps.offsets.diff().cpu().numpy())
+            clocks.append(clock)
+    fields = [torch.frombuffer(buffer, dtype=like.dtype) for buffer, like in zip(buffers, steps[:-1], strict=True)]
+    fields.append(torch.from_numpy(offsets_of(np.concatenate(lengths))))
+    return Pieces(Steps._make(field.to(events.device) for field in fields), torch.cat(clocks))
 
 
 def count_batches(pieces: int, size: int) -> int:
