@@ -11,7 +11,7 @@ PATIENCE = 120  # seconds, after which a rank counts as hanging
 
 # Ranks are forked from a server that has imported all this once.
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["pytest", "tppnri.cli", "tppnri.model", "torch._dynamo"])
+_CONTEXT.set_forkserver_preload(["pytest", "tppnri.cli", "tppnri.model"])
 
 
 class Outcome(NamedTuple):

@@ -37,7 +37,7 @@ def test_three_ranks_exchange_values_and_share_work_and_gpus(tmp_path):
 
 
 def fall_out_of_step(rank):
-    dist.init_process_group("gloo")
+    """Also meets several times through one store, as after restarts."""
     with pytest.raises(FitError, match="out of step"), ranks.together():
         ranks.add_up(torch.ones(2 + rank))
     with pytest.raises(FitError, match="out of step"), ranks.together():

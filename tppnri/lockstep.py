@@ -4,13 +4,11 @@ Before each exchange the ranks hold a roll call, in which each says what it is a
 a thread answers "busy" for it, so gloo's timeout runs out only on a rank that is frozen or cut off.
 """
 
-import os
 import threading
 import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from datetime import timedelta
 
 import torch
 import torch.distributed as dist
@@ -121,22 +119,7 @@ class Lockstep:
 
 
 @contextmanager
-def connect(timeout: float) -> Iterator[Lockstep | None]:
-    """A gloo group of its own, which leaves the program's collectives alone. None if this is the only rank."""
-    joined = dist.is_initialized()
-    if (dist.get_world_size() if joined else _size_from_environment()) == 1:
-        yield None
-        return
-    try:
-        if not joined:
-            dist.init_process_group("gloo", timeout=timedelta(seconds=timeout))
-        group = dist.new_group(backend="gloo", timeout=timedelta(seconds=timeout))
-    except RuntimeError as error:
-        reason = str(error).strip().split("\n")[0].rstrip(".")
-        raise FitError(
-            f"The ranks could not meet ({reason}). Start all of them within {timeout:g} s, with the same "
-            "MASTER_ADDR and a free MASTER_PORT. GLOO_SOCKET_IFNAME chooses among a machine's networks."
-        ) from error
+def in_lockstep(group: dist.ProcessGroup, timeout: float) -> Iterator[Lockstep]:
     lockstep = Lockstep(group, timeout)
     try:
         yield lockstep
@@ -146,17 +129,3 @@ def connect(timeout: float) -> Iterator[Lockstep | None]:
         raise
     finally:
         lockstep.close()
-        dist.destroy_process_group(group if joined else None)
-
-
-def _size_from_environment() -> int:
-    size, rank, port = (os.environ.get(name, "") for name in ("WORLD_SIZE", "RANK", "MASTER_PORT"))
-    if size in ("", "1"):
-        return 1
-    numbers = size.isdecimal() and rank.isdecimal() and port.isdecimal()
-    if not (numbers and int(rank) < int(size) and int(port) < 2**16 and os.environ.get("MASTER_ADDR")):
-        raise InputError(
-            f"WORLD_SIZE is {size}, so this process is one of several ranks, and needs a RANK below that, MASTER_ADDR "
-            "and MASTER_PORT. Start it with torchrun, set them, or unset WORLD_SIZE."
-        )
-    return int(size)

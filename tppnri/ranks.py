@@ -4,7 +4,7 @@ import heapq
 import socket
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any, TypeVar
@@ -14,7 +14,8 @@ from torch import Tensor
 
 from tppnri import archive
 from tppnri.errors import InputError
-from tppnri.lockstep import Lockstep, connect
+from tppnri.lockstep import Lockstep, in_lockstep
+from tppnri.meeting import count_ranks, own_group
 
 TIMEOUT = 300.0  # seconds
 
@@ -41,10 +42,10 @@ def together(timeout: float = TIMEOUT) -> Iterator[None]:
     torchrun sets it. A rank counts as lost after `timeout` seconds without a sign of life; a busy one gives them.
     """
     global _team
-    with connect(timeout) if _team.lockstep is None else nullcontext() as lockstep:
-        if lockstep is None:
-            yield
-            return
+    if _team.lockstep or count_ranks() == 1:
+        yield
+        return
+    with own_group(timeout) as group, in_lockstep(group, timeout) as lockstep:
         hosts = [lockstep.send(sender, socket.gethostname().encode()) for sender in range(lockstep.count)]
         own = hosts[lockstep.index]
         _team = _Team(lockstep, lockstep.index, lockstep.count, hosts[: lockstep.index].count(own), hosts.count(own))

@@ -122,6 +122,11 @@ def test_an_unusable_environment_is_named(run, monkeypatch, variables, message):
     assert outcome.status == 2 and message in outcome.err
 
 
+def test_a_rank_that_never_comes_is_not_waited_for(folder):
+    first, _ = run_ranks(folder, command, FIT, "--version", TPPNRI_TIMEOUT=1)
+    assert first.status == 1 and first.err.startswith("tppnri: The ranks could not meet")
+
+
 def count_threads(rank):
     joblib.cpu_count = lambda only_physical_cores: 12
     torch.set_num_threads = lambda threads: print(threads, file=sys.__stdout__)

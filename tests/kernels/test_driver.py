@@ -71,10 +71,9 @@ def test_the_paper_variants_training_step_never_waits_for_the_device(launches, m
     events = hawkes_events(sequences=4)
     trainer = make_trainer(events, backend="triton", samples=2)
     batch = trainer.pieces(events)
-    trainer.step(batch, 1, events.num_events)  # the first also makes the optimiser's state
     with NoHostValues(), NoValueDependentOperators():
         elbo = trainer.step(batch, 1, events.num_events)
         for waiting in (float, torch.Tensor.tolist, torch.nonzero):
             with pytest.raises(AssertionError):
                 waiting(elbo)
-    assert len(launches) == 2 * 2 * 2
+    assert len(launches) == 2 * 2

@@ -13,7 +13,7 @@ TIMEOUT_VARIABLE = "TPPNRI_TIMEOUT"
 
 
 def among_ranks() -> bool:
-    return os.environ.get("WORLD_SIZE", "1") != "1"
+    return os.environ.get("WORLD_SIZE", "") not in ("", "1")
 
 
 @contextmanager
@@ -22,6 +22,7 @@ def shared(arguments: Sequence[str]) -> Iterator[None]:
     if not (among_ranks() and "fit" in arguments[:1] and {"-h", "--help"}.isdisjoint(arguments)):
         yield
         return
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "FATAL")  # or a failed connection comes with pages of C++ frames
     from tppnri import ranks
     from tppnri.lockstep import LostRankError
 

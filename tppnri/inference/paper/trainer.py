@@ -2,11 +2,12 @@
 
 import copy
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from tppnri import ops, ranks
 from tppnri.events import Events
@@ -23,6 +24,8 @@ FAST_LEARNING_RATE = 0.05  # for the log of the decay, which has much further to
 EVENTS_PER_UNIT = 100  # the time unit is the longest sequence, or the time of this many events if that is shorter
 KEEP_LOGIT = 2.0  # at the start, an event replaces an eighth of another type's state
 GAPS_PER_TIMESCALE = 10  # the decay starts at this many median gaps
+ADAM_SETTINGS: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0, "fused": True}
+ADAM_SETTINGS |= {"amsgrad": False, "max_exp_avg_sqs": [], "maximize": False}
 
 
 class Trainer:
@@ -49,12 +52,17 @@ class Trainer:
         self._everything = nn.ModuleList([self.module, self.posterior]).to(self.device)
 
         log_rate = self.module.network.log_rate
-        groups = [
-            {"params": [weight for weight in self.module.parameters() if weight is not log_rate]},
-            {"params": [log_rate]},
-            {"params": [self.posterior.logit]},
+        others: list[Tensor] = [weight for weight in self.module.parameters() if weight is not log_rate]
+        self._groups: list[list[Tensor]] = [others, [log_rate], [self.posterior.logit]]
+        # Adam's state, for its function: the class imports torch's compiler, which takes a second.
+        self._moments: list[dict[str, Any]] = [
+            {
+                "exp_avgs": [torch.zeros_like(weight) for weight in group],
+                "exp_avg_sqs": [torch.zeros_like(weight) for weight in group],
+                "state_steps": [weight.new_zeros(()) for weight in group],
+            }
+            for group in self._groups
         ]
-        self._optimizer = torch.optim.Adam(groups, fused=True)
         self._generator = torch.Generator(self.device).manual_seed(options.seed)
 
     @torch.no_grad()
@@ -105,7 +113,7 @@ class Trainer:
 
         `batch` is this rank's share, which may be empty. All ranks draw the same graphs and take the same step.
         """
-        self._optimizer.zero_grad()
+        self._everything.zero_grad()
         logit, samples = self.posterior.logit, self.options.samples
         noise = torch.rand(samples, *logit.shape, generator=self._generator, device=self.device)
         elbo = logit.new_zeros(())
@@ -120,10 +128,9 @@ class Trainer:
         # One long gap can give a gradient that would fill Adam's second moments for thousands of steps.
         nn.utils.clip_grad_norm_(self._everything.parameters(), 10.0, foreach=True)
         rates = LEARNING_RATE, FAST_LEARNING_RATE, edge_learning_rate(batches_per_epoch)
-        for group, rate in zip(self._optimizer.param_groups, rates, strict=True):
-            group["lr"] = rate * pace
-        self._optimizer.step()
         with torch.no_grad():
+            for group, moments, rate in zip(self._groups, self._moments, rates, strict=True):
+                adam(group, [cast(Tensor, weight.grad) for weight in group], **moments, lr=rate * pace, **ADAM_SETTINGS)
             self.module.network.log_rate.clamp_(min=self._lowest_log_rate)
         return elbo
 
@@ -138,19 +145,19 @@ class Trainer:
 
     def snapshot(self) -> dict[str, Any]:
         """A copy of all that later steps depend on."""
-        moments = self._optimizer.state_dict()["state"]
         return copy.deepcopy(
             {
                 "parameters": dict(self._everything.state_dict()),
-                "moments": {str(index): values for index, values in moments.items()},
+                "moments": self._moments,
                 "generator": self._generator.get_state(),
             }
         )
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         self._everything.load_state_dict(snapshot["parameters"])
-        moments = {int(index): values for index, values in copy.deepcopy(snapshot["moments"]).items()}
-        self._optimizer.load_state_dict({**self._optimizer.state_dict(), "state": moments})
+        for own, saved in zip(self._moments, snapshot["moments"], strict=True):
+            for name, tensors in saved.items():
+                own[name] = [tensor.to(self.device, copy=True) for tensor in tensors]
         self._generator.set_state(snapshot["generator"])
 
 
