@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from tppnri import ops
-from tppnri.inference.options import UNKNOWN, FitOptions
+from tppnri.inference.options import FitOptions
 from tppnri.inference.paper.trainer import Trainer
 from tppnri.ops import cpu
 from tppnri.speed.peers import EagerLikelihood
@@ -49,7 +49,7 @@ class TestHeadline:
 
     def test_whole_training_step(self, measure):
         events = paper_sequences(32)
-        trainer = Trainer(events, events, FitOptions(np.full((100, 100), UNKNOWN, np.int8), np.zeros(100, bool)))
+        trainer = Trainer(events, events, FitOptions.with_nothing_known(100))
         batch = trainer.pieces(events)
         measure(lambda: trainer.step(batch, 1, events.num_events), events.num_events)
 

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from tppnri.errors import InputError, Notice
 from tppnri.events.wording import show_labels
 from tppnri.inference.options import UNKNOWN, FitOptions, forward_backend
+from tppnri.inference.pairs import PairValues
 from tppnri.readers import read_known, read_pairs, read_prior
 from tppnri.readers.labels import as_text
 
@@ -79,27 +82,25 @@ def to_options(settings: Mapping[str, Any], labels: Sequence[str]) -> tuple[FitO
     if inputs.all():
         raise InputError("Every type is an input, so there is nothing to model. Leave at least one out of the inputs.")
 
-    known, prior = np.full((size, size), UNKNOWN, np.int8), None
-    if settings["prior"] is not None:
-        prior = np.broadcast_to(settings["prior"], known.shape).astype(float)
-        certain = np.isin(prior, (0, 1))
-        known[certain], prior[certain] = prior[certain], np.nan
-    if settings["graph"] is not None:
-        known[:] = settings["graph"] == "full"
-        known[:, inputs] = 0
+    known, prior = PairValues(size, UNKNOWN), _prior_by_pair(settings["prior"], labels)
+    if settings["graph"] is None:
+        certain = np.isin(prior.values, (0, 1))
+        known = replace(known, keys=prior.keys[certain], values=prior.values[certain])
+    else:
+        known = PairValues(size, settings["graph"] == "full")
         if settings["graph"] != "full":
-            notices += _pin(known, [(*pair, True) for pair in settings["graph"]], labels)
-    notices += _pin(known, settings["known"] or [], labels)
-    np.fill_diagonal(known, UNKNOWN)
-    if (conflicts := np.argwhere((known == 1) & inputs)).size:
-        source, target = (labels[index] for index in conflicts[0])
+            known = _pin(known, [(*pair, True) for pair in settings["graph"]], labels, notices)
+    known = _pin(known, settings["known"] or [], labels, notices)
+    prior = replace(prior, values=np.where(np.isin(prior.values, (0, 1)), np.nan, prior.values))
+    sources, targets = known.listed
+    if (conflicts := np.flatnonzero((known.values == 1) & inputs[targets] & (sources != targets))).size:
+        source, target = labels[sources[conflicts[0]]], labels[targets[conflicts[0]]]
         raise InputError(f"{source!r} -> {target!r} is pinned as an edge, but nothing drives an input. Drop either.")
-    known[inputs & ~np.eye(size, dtype=bool)] = 0
 
     passed_on = ("max_lag", "epochs", "seed", "backend", *PAPER_ONLY)
     given = {name: settings[name] for name in passed_on if settings[name] is not None}
     given = {name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()}
-    return FitOptions(known, inputs, prior, **given), notices
+    return FitOptions(known, prior, inputs, **given), notices
 
 
 def _as_labels(names: Any) -> list[str]:
@@ -109,7 +110,8 @@ def _as_labels(names: Any) -> list[str]:
     return [as_text(name) for name in (names if several else [names])]
 
 
-def _read_prior(prior: Any, labels: Sequence[str]) -> float | np.ndarray | None:
+def _read_prior(prior: Any, labels: Sequence[str]) -> float | np.ndarray | dict[str, list[Any]] | None:
+    """A table stays one, as its columns."""
     if prior is None:
         return None
     if isinstance(prior, Real):
@@ -117,7 +119,9 @@ def _read_prior(prior: Any, labels: Sequence[str]) -> float | np.ndarray | None:
             raise InputError(f"The prior is the probability of an edge, and must lie between 0 and 1, not {prior}.")
         return float(prior)
     if not (isinstance(prior, list) or hasattr(prior, "dtype")):
-        return np.asarray(read_prior(prior, labels, np.nan))
+        given = sorted(read_prior(pd.DataFrame(prior) if isinstance(prior, Mapping) else prior, labels).items())
+        sources, targets = ([pair[end] for pair, _ in given] for end in (0, 1))
+        return {"source": sources, "target": targets, "probability": [value for _, value in given]} if given else None
     matrix = np.array(prior, dtype=float)
     if matrix.shape != (len(labels), len(labels)) or ((matrix < 0) | (matrix > 1)).any():
         raise InputError(
@@ -125,6 +129,18 @@ def _read_prior(prior: Any, labels: Sequence[str]) -> float | np.ndarray | None:
             f"hold probabilities; this one has shape {list(matrix.shape)}."
         )
     return matrix
+
+
+def _prior_by_pair(prior: Any, labels: Sequence[str]) -> PairValues:
+    """From the result of `_read_prior`."""
+    if prior is None or isinstance(prior, float):
+        return PairValues(len(labels), prior or np.nan)
+    nothing = PairValues(len(labels), np.nan)
+    if isinstance(prior, dict):
+        source, target = (pd.Index(labels).get_indexer(pd.Index(prior[end])) for end in ("source", "target"))
+        return nothing.updated(source, target, prior["probability"])
+    source, target = np.nonzero(~np.isnan(prior))
+    return nothing.updated(source, target, prior[source, target])
 
 
 def _read_known(known: Any) -> list[list[Any]]:
@@ -138,16 +154,18 @@ def _read_known(known: Any) -> list[list[Any]]:
     return sorted([as_text(source), as_text(target), bool(value)] for source, target, value in known)
 
 
-def _pin(known: np.ndarray, rows: Sequence[Sequence[Any]], labels: Sequence[str]) -> list[Notice]:
-    """Writes rows of source, target and value into `known`."""
+def _pin(known: PairValues, rows: Sequence[Sequence[Any]], labels: Sequence[str], notices: list[Notice]) -> PairValues:
+    """Adds rows of source, target and value to `known`, and to `notices` what it leaves out."""
     places = {label: place for place, label in enumerate(labels)}
     usable = [row for row in rows if row[0] in places and row[1] in places]
-    for source, target, value in usable:
-        known[places[source], places[target]] = value
+    known = known.updated(
+        [places[row[0]] for row in usable], [places[row[1]] for row in usable], [row[2] for row in usable]
+    )
     if len(usable) == len(rows):
-        return []
+        return known
     absent = show_labels(sorted({label for row in rows for label in row[:2]} - places.keys()))
     if not usable:
         raise InputError(f"No pinned pair joins two types that occur: there is no {absent}. Use the events' labels.")
     message = f"{len(rows) - len(usable):,} pinned pairs were left out, as they name types that never occur: {absent}."
-    return [Notice("unknown_pinned_labels", message)]
+    notices.append(Notice("unknown_pinned_labels", message))
+    return known

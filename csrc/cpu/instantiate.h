@@ -9,6 +9,8 @@
 #include "paper_gradient.h"
 #include "peak.h"
 #include "sample.h"
+#include "screen.h"
+#include "shares.h"
 #include "sparse/draw.h"
 #include "sparse/read.h"
 #include "sparse/score.h"
@@ -34,7 +36,7 @@ void sample(const Problem& problem, const Sampling& task, Drawn* drawn, int thre
 
 }  // namespace
 
-const Kernels TPPNRI_KERNELS = {forward,       backward, leave_out, sample,  sparse_score, sparse_read,
-                                sparse_sample, respond,  collect,   moments, multiply_adds};
+const Kernels TPPNRI_KERNELS = {forward, backward, leave_out, sample, sparse_score, sparse_read,  sparse_sample,
+                                respond, collect,  moments,   shares, screen,       multiply_adds};
 
 }  // namespace tppnri

@@ -45,9 +45,11 @@ struct Kernels {
   void (*sparse_score)(const SparseProblem&, const Scores&, int threads);
   void (*sparse_read)(const SparseProblem&, const Readings&, int threads);
   void (*sparse_sample)(const SparseProblem&, const Sampling&, Drawn* per_sequence, int threads);
-  void (*respond)(const Traces&, const float* coefficients, double* response, int threads);
+  void (*respond)(const Traces&, const float* coefficients, float* response, int threads);
   void (*collect)(const Traces&, const float* weight, double* sums, int threads);
   void (*moments)(const Traces&, const Moments&, int threads);
+  void (*shares)(const Traces&, const Shares&, int threads);
+  void (*screen)(const Traces&, const Screen&, int threads);
   double (*multiply_adds)(int64_t rounds);
 };
 

@@ -56,12 +56,12 @@ void leave_out(const std::string& instruction_set, int threads, const ProblemArg
   kernels(instruction_set).leave_out(make_problem(problem), task, threads);
 }
 
-using TracesArgument = std::tuple<int, int, int64_t, std::array<uintptr_t, 9>>;
+using TracesArgument = std::tuple<int, int, int64_t, std::array<uintptr_t, 10>>;
 
 Traces make_traces(const TracesArgument& argument) {
   const auto& [types, width, probes, arrays] = argument;
-  const Addresses<9> a{arrays};
-  return {types, width, probes, a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8]};
+  const Addresses<10> a{arrays};
+  return {types, width, probes, a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9]};
 }
 
 void respond(const std::string& instruction_set, int threads, const TracesArgument& traces,
@@ -79,6 +79,18 @@ void moments(const std::string& instruction_set, int threads, const TracesArgume
   const Addresses<9> a{arrays};
   const Moments task{by_timescale, shrinkage, a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8]};
   kernels(instruction_set).moments(make_traces(traces), task, threads);
+}
+
+void shares(const std::string& instruction_set, int threads, const TracesArgument& traces, int64_t sequences,
+            const std::array<uintptr_t, 7>& arrays) {
+  const Addresses<7> a{arrays};
+  kernels(instruction_set).shares(make_traces(traces), {sequences, a[0], a[1], a[2], a[3], a[4], a[5], a[6]}, threads);
+}
+
+void screen(const std::string& instruction_set, int threads, const TracesArgument& traces, int count,
+            const std::array<uintptr_t, 6>& arrays) {
+  const Addresses<6> a{arrays};
+  kernels(instruction_set).screen(make_traces(traces), {count, a[0], a[1], a[2], a[3], a[4], a[5]}, threads);
 }
 
 double multiply_adds(const std::string& instruction_set, int64_t rounds) {
@@ -155,5 +167,7 @@ PYBIND11_MODULE(_cpu, module) {
   module.def("respond", &tppnri::respond, without_gil);
   module.def("collect", &tppnri::collect, without_gil);
   module.def("moments", &tppnri::moments, without_gil);
+  module.def("shares", &tppnri::shares, without_gil);
+  module.def("screen", &tppnri::screen, without_gil);
   module.def("multiply_adds", &tppnri::multiply_adds, without_gil);
 }

@@ -6,22 +6,23 @@
 namespace tppnri {
 namespace {
 
-// For positive, finite x; within 2e-7.
-TPPNRI_INLINE Vec lane_log(Vec x) {
-  constexpr int32_t kRootHalf = 0x3f3504f3;
-  const IntVec exponent = ((IntVec)x - kRootHalf) >> 23;
-  const Vec mantissa = (Vec)((IntVec)x - exponent * (1 << 23));
-  const Vec s = (mantissa - 1.0f) / (mantissa + 1.0f), z = s * s;
-  return __builtin_convertvector(exponent, Vec) * 0.6931471806f +
-         s * (2.0f + z * (0.6666666667f + z * (0.4f + z * (0.2857142857f + z * 0.2222222222f))));
-}
-
 // One target's sums. Rows wait in a batch, so that the Gram matrix is visited once per kBatch of them.
 class TargetMoments {
  public:
-  TargetMoments(const Moments& task, int64_t target, int features)
-      : task_(task), target_(target), features_(features), vectors_(vectors_for(features + 1)),
+  // Of the `room` features that the results have, those past the first `features` are 0.
+  TargetMoments(const Moments& task, int64_t target, int features, int room)
+      : task_(task),
+        target_(target),
+        features_(features),
+        room_(room),
+        vectors_(vectors_for(features + 1)),
         memory_((kBatch + kSumRows) * vectors_) {}
+
+  TPPNRI_INLINED void fetch_next() const {
+    fetch(memory_ + rows_ * vectors_, vectors_);
+    fetch(sums(kFirst), (task_.size ? kSumRows : kProfile) * vectors_);
+    if (task_.size) fetch(task_.size + target_ * room_, features_), fetch(task_.trial + target_ * room_, features_);
+  }
 
   // `x` holds the features, with room for the anchor after them.
   TPPNRI_INLINED void add(int64_t n, int32_t sequence, const Vec* x) {
@@ -43,11 +44,14 @@ class TargetMoments {
   void finish() {
     close_sequence();
     flush();
-    const int64_t side = features_ + 1;
+    const int64_t side = room_ + 1;
     double* gram = task_.gram + target_ * side * side;
-    for (int64_t i = 0; i < side; ++i) {
+    for (int64_t i = 0; i <= features_; ++i) {
       for (int64_t j = 0; j < i; ++j) gram[i * side + j] = gram[j * side + i];
     }
+    // The anchor moves to the last column and row.
+    for (int64_t i = 0; i <= features_; ++i) std::swap(gram[i * side + features_], gram[i * side + room_]);
+    for (int64_t j = 0; j < side; ++j) std::swap(gram[features_ * side + j], gram[room_ * side + j]);
   }
 
  private:
@@ -63,7 +67,7 @@ class TargetMoments {
 
   // What the event's log-intensity would be with each size alone moved to 0 or to its trial value.
   TPPNRI_INLINED void add_profile(const Vec* row) {
-    const float *size = task_.size + target_ * features_, *trial = task_.trial + target_ * features_;
+    const float *size = task_.size + target_ * room_, *trial = task_.trial + target_ * room_;
     Vec* profile = sums(kProfile);
     for (int v = 0; v * kLanes < features_; ++v) {
       const int left = features_ - v * kLanes;
@@ -87,8 +91,8 @@ class TargetMoments {
   }
 
   void flush() {
-    const int64_t side = features_ + 1;
-    double* gram = task_.gram + target_ * side * side;
+    const int64_t side = features_ + 1, stride = room_ + 1;
+    double* gram = task_.gram + target_ * stride * stride;
     for (int v = 0; v < vectors_; ++v) {
       const int columns = std::min<int>(kLanes, side - v * kLanes);
       for (int top = 0; top < std::min<int>(side, (v + 1) * kLanes); top += kLanes) {
@@ -102,54 +106,87 @@ class TargetMoments {
         TPPNRI_UNROLL
         for (int i = 0; i < kLanes; ++i) spilled[i] = tile[i];
         for (int i = 0; i < kLanes && top + i < side; ++i) {
-          double* to = gram + (top + i) * side + v * kLanes;
+          double* to = gram + (top + i) * stride + v * kLanes;
           columns == kLanes ? drain(floats(spilled + i), kLanes, to) : drain(floats(spilled + i), columns, to);
         }
       }
     }
-    drain(floats(sums(kFirst)), features_, task_.first + target_ * features_);
+    drain(floats(sums(kFirst)), features_, task_.first + target_ * room_);
     for (int i = 0; task_.size && i < 4; ++i) {
-      drain(floats(sums(kProfile + i)), features_, task_.profile + (target_ * 4 + i) * features_);
+      drain(floats(sums(kProfile + i)), features_, task_.profile + (target_ * 4 + i) * room_);
     }
     rows_ = 0;
   }
 
   const Moments& task_;
   const int64_t target_;
-  const int features_, vectors_;
+  const int features_, room_, vectors_;
   Vectors memory_;
-  float sign_[kBatch];
   int rows_ = 0;
   int32_t sequence_ = -1;
+  float sign_[kBatch];
 };
+
+// Lane i is the sum of rows[i].
+TPPNRI_INLINE Vec sum_each(const Vec* rows) {
+  constexpr auto kEveryLane = std::make_integer_sequence<int, kLanes>{};
+  Vec sums[kLanes];
+  TPPNRI_UNROLL
+  for (int i = 0; i < kLanes; ++i) sums[i] = rows[i];
+  TPPNRI_UNROLL
+  for (int half = kLanes / 2; half > 0; half /= 2) {
+    TPPNRI_UNROLL
+    for (int i = 0; i < half; ++i) {
+      sums[i] = zip<0>(sums[i], sums[i + half], kEveryLane) + zip<1>(sums[i], sums[i + half], kEveryLane);
+    }
+  }
+  return sums[0];
+}
 
 void moments(const Traces& traces, const Moments& task, int threads) {
   const int width = traces.width, features = task.by_timescale ? kTimescales : width;
   const int vectors = vectors_for(features + 1);
-  share_targets(traces, threads, [&](Share share) {
-    TraceWalk walk(traces);
-    std::deque<TargetMoments> targets;
-    for (int target = share.first; target < share.stop; ++target) targets.emplace_back(task, target, features);
-    Vectors memory(vectors);
-    Vec* x = memory;
-    for (int64_t n = 0; n < traces.probes; ++n) {
-      const int64_t target = traces.probe_target[n];
-      if (target < share.first || target >= share.stop) continue;
-      if (task.by_timescale) {
-        Trace total{};
-        walk.read(n, [&, weight = task.mixing + target * width](int k, const Trace& trace) TPPNRI_INLINED {
-          for (int v = 0; v < kTraceVectors; ++v) total.part[v] += trace.part[v] * weight[k];
-        });
-        std::copy_n(total.part, kTraceVectors, x);
-      } else {
-        std::fill_n(x, vectors, Vec{});
-        walk.read(n, [x, shape = task.mixing + target * width * kTimescales](int k, const Trace& trace) TPPNRI_INLINED {
-          floats(x)[k] = at_least(sum(products(trace, shape + k * kTimescales)), 0.0f);
-        });
-      }
-      targets[target - share.first].add(n, traces.probe_sequence[n], x);
+  share_targets(traces, threads, [&](Share share, auto&& walk) {
+    std::vector<std::unique_ptr<TargetMoments>> targets(share.count());
+    for (int target = share.first; target < share.stop; ++target) {
+      const int used = task.by_timescale ? features : walk.width(target);
+      if (walk.width(target)) targets[target - share.first].reset(new TargetMoments(task, target, used, features));
     }
-    for (TargetMoments& target : targets) target.finish();
+    const Vectors memory(vectors * (kLanes + 1));
+    Vec *x = memory, *by_candidate = x + vectors;
+    const int64_t per_candidate = task.by_timescale ? 1 : kTimescales;
+    const auto ahead = [&](int64_t target) TPPNRI_INLINED {
+      fetch(task.mixing + target * width * per_candidate, walk.width(target) * per_candidate);
+      targets[target - share.first]->fetch_next();
+    };
+    walk.for_each_probe(ahead, [&](int64_t n, int64_t target) TPPNRI_INLINED {
+      if (task.by_timescale) {
+        Vec total[kTraceVectors][Walk::kChains] = {};
+        walk.read(n, [&, weight = task.mixing + target * width](int k, const Trace& trace, int chain) TPPNRI_INLINED {
+          for (int v = 0; v < kTraceVectors; ++v) total[v][chain] += trace.part[v] * weight[k];
+        });
+        for (int v = 0; v < kTraceVectors; ++v) x[v] = joined(total[v]);
+      } else {
+        const float* shape = task.mixing + target * width * kTimescales;
+        const int used = walk.width(target);
+        std::fill_n(x, vectors_for(used + 1), Vec{});
+        if constexpr (std::decay_t<decltype(walk)>::kReadsAll) {
+          walk.read(n, [=](int k, const Trace& trace, int)
+                           TPPNRI_INLINED { by_candidate[k] = products(trace, shape + k * kTimescales); });
+          for (int v = 0; v * kLanes < used; ++v) {
+            store(floats(x + v), used - v * kLanes, at_least(sum_each(by_candidate + v * kLanes), Vec{}));
+          }
+        } else {
+          walk.read(n, [=](int k, const Trace& trace, int) TPPNRI_INLINED {
+            floats(x)[k] = at_least(sum(products(trace, shape + k * kTimescales)), 0.0f);
+          });
+        }
+      }
+      targets[target - share.first]->add(n, traces.probe_sequence[n], x);
+    });
+    for (const auto& target : targets) {
+      if (target) target->finish();
+    }
   });
 }
 

@@ -1,32 +1,49 @@
 // The default variant's state, split by source: a trace is one source's decayed event count on each timescale.
-// tppnri/ops/traces.py defines the three sums that are taken over traces, and checks shapes and indices.
+// tppnri/ops/traces defines the sums that are taken over traces, and checks shapes and indices.
 #pragma once
 
 #include <cstdint>
 
 namespace tppnri {
 
-constexpr int kTimescales = 16;
+constexpr int kTimescales = 16, kScreened = 8;
 
 struct Traces {
   int types, width;  // D, and the K candidate sources per target
   int64_t probes;
-  const float* rate;  // [kTimescales]
+  const float* rate;         // [kTimescales]
   const double* event_time;  // [events], in the order in which they apply
   const int32_t *event_type, *event_sequence;
   const double* probe_time;  // [probes], in the same order
   const int32_t *probe_target, *probe_sequence;
-  const int64_t* probe_seen;  // how many events come before the probe
+  const int32_t* probe_seen;  // how many events come before the probe
+  const int64_t* probes_of;   // [D]: how many probes each target has
   const int32_t* candidates;  // [D, K]: a type, D for all events, D + 1 for the sequence's start, or -1
 };
 
 struct Moments {
-  bool by_timescale;  // whether there are kTimescales features rather than K
-  double shrinkage;  // of a sequence's own base rate; infinite where it has none
-  const float* mixing;  // [D, K] by timescale, else [D, K, kTimescales]
+  bool by_timescale;                    // whether there are kTimescales features rather than K
+  double shrinkage;                     // of a sequence's own base rate; infinite where it has none
+  const float* mixing;                  // [D, K] by timescale, else [D, K, kTimescales]
   const float *slope, *scale, *anchor;  // [probes]
-  const float *size, *trial;  // [D, K], or null for no profile
-  double *first, *gram, *profile;  // [D, F], [D, F + 1, F + 1] and [D, 4, K], all zeroed
+  const float *size, *trial;            // [D, K], or null for no profile
+  double *first, *gram, *profile;       // [D, F], [D, F + 1, F + 1] and [D, 4, K], all zeroed
+};
+
+struct Shares {
+  int64_t sequences;             // S, or 1 if all share their base rates
+  const double* base;            // [D, S]
+  const float *added, *lowered;  // [probes]; `lowered` may be null
+  double *credited, *totals;     // [D, S] and [3, D], zeroed
+  float *inverse, *share;        // [probes], or both null
+};
+
+struct Screen {
+  int count;
+  const int32_t* sources;        // [count]
+  const float *rate, *expected;  // [kScreened] and [kScreened, count]
+  const float *weight, *jump;    // [probes] and [D]
+  float* promise;                // [D, count]
 };
 
 }  // namespace tppnri

@@ -11,7 +11,7 @@ from tppnri import TPPNRI, InputError
 from tppnri.baselines import adm4, exponential, hawkes
 from tppnri.inference.options import FitOptions
 
-OPTIONS = FitOptions(np.zeros(0), np.zeros(0))
+OPTIONS = FitOptions.with_nothing_known(0)
 
 
 @pytest.mark.parametrize("method", ["hawkes", "adm4"])

@@ -31,7 +31,7 @@ def test_known_pairs():
     ],
 )
 def test_a_prior_has_the_source_in_the_row(source):
-    assert read_prior(source, ["a", "b", "c"], 0.1).tolist() == [[0.1, 0.9, 0.1], [0, 0.1, 0.1], [0.1] * 3]
+    assert read_prior(source, ["a", "b", "c"]) == {("a", "b"): 0.9, ("b", "a"): 0}
 
 
 @pytest.mark.parametrize(
@@ -40,8 +40,8 @@ def test_a_prior_has_the_source_in_the_row(source):
         (read_pairs, "a,b\nc,d\n", "header with source, target"),
         (read_known, "source,target,known\na,b,maybe\n", "'maybe'"),
         (read_known, "source,target,known\na,b,1\na,b,0\n", "another value"),
-        (lambda file: read_prior(file, ["a", "b"], 0.1), ",a,b\na,0,2\n", "between 0 and 1"),
-        (lambda file: read_prior(file, ["a", "b"], 0.1), ",a,z\na,0,1\n", "names 'z'"),
+        (lambda file: read_prior(file, ["a", "b"]), ",a,b\na,0,2\n", "between 0 and 1"),
+        (lambda file: read_prior(file, ["a", "b"]), ",a,z\na,0,1\n", "names 'z'"),
     ],
 )
 def test_bad_pair_tables(reader, text, message):

@@ -23,7 +23,11 @@ FEW_SEQUENCES = 100
 
 
 def _gather(events: Events, sequences: Array, first: Array, stop: Array, windows: Windows) -> Events:
-    index, offsets = ranges(first, stop)
+    index: Array | slice
+    if len(first) == 1:  # a view, since one sequence may fill the memory
+        index, offsets = slice(first[0], stop[0]), offsets_of(np.maximum(stop - first, 0))
+    else:
+        index, offsets = ranges(first, stop)
     labels = tuple(events.sequence_labels[sequence] for sequence in sequences.tolist())
     columns = {name: getattr(events, name)[index] for name in PER_EVENT}
     return replace(events, offsets=offsets, windows=windows, sequence_labels=labels, **columns)

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 
 from tppnri.inference.checkpoint import Checkpoint
+from tppnri.inference.pairs import PairValues
 
 UNKNOWN = -1
 
@@ -15,11 +17,11 @@ Progress = Callable[[float, str], None]
 
 @dataclass(frozen=True, eq=False)
 class FitOptions:
-    """Checked settings. Matrices are [source, target], and their diagonals mean nothing."""
+    """Checked settings."""
 
-    known: np.ndarray  # int8: 1 pins an edge, 0 a non-edge (as for every pair into an input); else UNKNOWN
+    pins: PairValues  # 1 for an edge, 0 for a non-edge, else UNKNOWN
+    prior: PairValues  # of each unpinned pair, inside (0, 1); NaN leaves it to the variant
     inputs: np.ndarray  # [types] bool: types that only drive others, and are never scored or integrated
-    prior: np.ndarray | None = None  # of each unpinned pair, inside (0, 1); NaN or None leaves it to the variant
     max_lag: float | None = None  # in the user's time unit
     epochs: int | None = None  # the most passes over the data; None leaves it to the variant
     seed: int = 0
@@ -30,6 +32,15 @@ class FitOptions:
     hidden_size: int = 20
     batch_size: int = 32
     samples: int = 1  # graphs drawn per step, the paper's L
+
+    @classmethod
+    def with_nothing_known(cls, types: int, **settings: Any) -> Self:
+        return cls(PairValues(types, UNKNOWN), PairValues(types, np.nan), np.zeros(types, bool), **settings)
+
+    def known(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """As `pins`, in int8, but nothing drives an input, and a type's effect on itself is never pinned."""
+        pinned = np.where(self.inputs[target], 0, self.pins.at(source, target))
+        return np.where(source == target, UNKNOWN, pinned).astype(np.int8)
 
 
 def forward_backend(backend: str) -> str:

@@ -15,6 +15,7 @@ from tppnri.errors import FitError, Notice
 from tppnri.events import Events
 from tppnri.events.namesakes import are_namesakes
 from tppnri.inference.options import UNKNOWN
+from tppnri.inference.pairs import every_pair
 from tppnri.ops import PaperWeights, State, resolve_backend
 from tppnri.ops.fitted import DenseOp, FittedOp, SparseOp, SparseWeights
 
@@ -108,9 +109,10 @@ class Fit:
         return {label: row for row, label in reversed(list(enumerate(self.sequence_labels)))}
 
 
-def too_few_events(events: Events) -> np.ndarray:
-    """[source, target] bool."""
-    return (events.counts < LEAST_EVENTS)[:, None] | (events.scored_counts < LEAST_EVENTS)
+def too_few_events(events: Events, pairs: tuple[np.ndarray, np.ndarray] | None = None) -> np.ndarray:
+    """For the given sources and targets, or else as a [source, target] matrix."""
+    source, target = pairs or every_pair(events.num_types)
+    return np.asarray((events.counts[source] < LEAST_EVENTS) | (events.scored_counts[target] < LEAST_EVENTS))
 
 
 def pair_table(
@@ -119,23 +121,26 @@ def pair_table(
     credibility: np.ndarray,
     known: np.ndarray,
     too_few: np.ndarray,
+    pairs: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> pd.DataFrame:
-    """One row per pair of different types, by falling `credibility`, from [source, target] matrices.
+    """One row per pair of different types, by falling `credibility`.
 
-    `measures` has the keys in MEASURES. Pinned pairs get their known probability and selection, and go to the top
-    or the bottom. The table's source and target are indices.
+    The arrays go with the sources and targets in `pairs`, or else are [source, target] matrices. `measures` has the
+    keys in MEASURES. Pinned pairs get their known probability and selection, and go to the top or the bottom. The
+    table's source and target are indices.
     """
     pinned = known != UNKNOWN
     measures = {**measures, "probability": np.where(pinned, known, measures["probability"])}
     credibility = np.where(pinned, np.where(known == 1, np.inf, -np.inf), credibility)
-    source, target = np.nonzero(~np.eye(len(known), dtype=bool))
-    order = np.argsort(-credibility[source, target], kind="stable")
-    pair = source[order], target[order]
+    source, target = np.broadcast_arrays(*(pairs or every_pair(len(known))))
+    different = np.nonzero(source != target)
+    order = np.argsort(-credibility[different], kind="stable")
+    pair = tuple(index[order] for index in different)
     status = np.select([pinned[pair], too_few[pair]], [STATUSES.index(PINNED), STATUSES.index(TOO_FEW_EVENTS)])
     return pd.DataFrame(
         {
-            "source": pair[0],
-            "target": pair[1],
+            "source": source[pair],
+            "target": target[pair],
             **{name: measures[name][pair].astype(float) for name in MEASURES},
             "selected": np.where(pinned, known == 1, selected)[pair],
             "status": pd.Categorical.from_codes(status, pd.Index(STATUSES)),

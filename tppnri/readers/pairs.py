@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tppnri import memory
 from tppnri.errors import InputError
 from tppnri.events.ragged import Array
 from tppnri.events.wording import show_labels
@@ -52,8 +51,8 @@ def read_known(source: Any) -> dict[Pair, bool]:
     return {pair: answer for pair, answer in known.items() if answer is not None}
 
 
-def read_prior(source: Any, labels: Sequence[str], default: float) -> Array:
-    """Prior edge probabilities as `[source, target]`, with `default` for pairs that are not given.
+def read_prior(source: Any, labels: Sequence[str]) -> dict[Pair, float]:
+    """The prior edge probabilities that a table gives for pairs of these types.
 
     The table has the columns `source,target,probability`, or is a matrix with the targets in its header and the
     sources in its first column.
@@ -73,21 +72,14 @@ def read_prior(source: Any, labels: Sequence[str], default: float) -> Array:
         for target in targets:
             pairs = [(name, as_label(target)) for name in sources]
             given |= _once_each(table, target, pairs, _probabilities(table, target).tolist())
-    places = {label: place for place, label in enumerate(labels)}
-    unknown = sorted({label for pair in given for label in pair} - set(places))
+    unknown = sorted({label for pair in given for label in pair} - set(labels))
     if unknown or not given:
         raise InputError(
             f"The prior in {table.title} names {show_labels(unknown) or 'no pairs'}, but the types are "
             f"{show_labels(labels)}. Give a source,target,probability table of these types, or a matrix with them "
             "in its header and first column."
         )
-    cure = "Give one probability for all pairs, and pin single ones with --known."
-    memory.require(8 * len(labels) ** 2, f"A prior for each pair of {len(labels):,} types", cure)
-    prior = np.full((len(labels), len(labels)), float(default))
-    for (one, other), probability in given.items():
-        if probability >= 0:
-            prior[places[one], places[other]] = probability
-    return prior
+    return {pair: probability for pair, probability in given.items() if probability >= 0}
 
 
 def _probabilities(table: Table, role: str) -> Array:

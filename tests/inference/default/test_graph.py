@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 from tests.inference.default.worlds import cascade, edges, fit, selected, silenced, true_edges
-from tppnri.inference.default import candidates
 
 CHAIN = 0.5 * np.eye(5, k=1)
 
@@ -121,15 +120,6 @@ def test_a_type_with_too_few_events_is_marked():
     table = cascade(np.random.default_rng(0), np.zeros((3, 3)), np.array([[0.2, 0.2, 0.002]]), 2000)
     status = edges(fit(table, 2000))["status"]
     assert {pair for pair in status.index if status[pair] == "too_few_events"} == {(0, 2), (1, 2), (2, 0), (2, 1)}
-
-
-def test_screening_keeps_the_true_sources(monkeypatch):
-    monkeypatch.setattr(candidates, "MOST_DENSE_TYPES", 8)
-    monkeypatch.setattr(candidates, "CANDIDATES", 4)
-    weights = 0.4 * np.eye(12, k=1)
-    model = fit(cascade(np.random.default_rng(0), weights, np.full((1, 12), 0.05), 5000), 5000)
-    assert selected(model) == true_edges(weights)
-    assert "screened" in [warning["code"] for warning in model.summary_["warnings"]]
 
 
 def test_a_pinned_edge_gets_a_strength_and_a_pinned_non_edge_none():

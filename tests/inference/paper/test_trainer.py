@@ -6,13 +6,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from tests.models import hawkes_events
 from tests.processes import check_on_ranks
 from tppnri import ranks
-from tppnri.inference.options import UNKNOWN, FitOptions
+from tppnri.inference.options import FitOptions
 from tppnri.inference.paper import pieces
 from tppnri.inference.paper.trainer import Trainer
 
 
 def make_trainer(events, **options):
-    return Trainer(events, events, FitOptions(np.full((3, 3), UNKNOWN), np.zeros(3, bool), hidden_size=4, **options))
+    return Trainer(events, events, FitOptions.with_nothing_known(3, hidden_size=4, **options))
 
 
 def test_batches_of_pieces_add_up_to_the_whole_likelihood(monkeypatch):

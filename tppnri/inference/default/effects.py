@@ -2,14 +2,16 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from tppnri.inference.default.posterior import Posterior
-from tppnri.inference.default.sizes import CERTAIN
+from tppnri.inference.default.sizes import CERTAIN, COLUMNS_AT_ONCE
 from tppnri.inference.default.term import EDGE, SELF, Term
 from tppnri.inference.default.timescales import Timescales
+from tppnri.inference.pairs import PairValues
 
 INTERVAL = 1.96  # standard deviations, for 95%
 # An effect is no edge if it touches under 1% of the source's events and of the target's, repeats aside. In a graph
@@ -21,7 +23,7 @@ LASTING, FAIRLY_LASTING, SEVERAL = 1 / 4, 1 / 10, 4
 
 
 class Effects(NamedTuple):
-    """[source, target], the diagonal included. Delays are in the timescales' unit."""
+    """Per pair, or per column. Delays are in the timescales' unit."""
 
     log_odds: Tensor
     strength: Tensor
@@ -36,10 +38,11 @@ class Summary(NamedTuple):
     lasting_pairs: int  # that would be edges but for LASTING
 
 
-def summarise(posterior: Posterior) -> Summary:
+def summarise(posterior: Posterior, pairs: tuple[np.ndarray, np.ndarray]) -> Summary:
+    """For the given sources and targets."""
     by_term = [_of_columns(posterior, term) for term in posterior.terms]
     types = len(posterior.excitation.kind)
-    self_strength, lasting, squares = torch.zeros(types, dtype=torch.float64), 0, []
+    self_strength, lasting, listed = torch.zeros(types, dtype=torch.float64), 0, []
     for term, effects in zip(posterior.terms, by_term, strict=True):
         self_strength += torch.where(term.kind == SELF, effects.strength * term.probability, 0).nansum(1)
         log_odds = _beyond_negligible(posterior, term, effects)
@@ -49,8 +52,8 @@ def summarise(posterior: Posterior) -> Summary:
             wide |= posterior.timescales.width(term.shape) >= posterior.rhythm_width
         # Such a pair keeps the odds that it had before any evidence.
         log_odds = torch.where(wide, log_odds.clamp_max(-torch.tensor(types).log()), log_odds)
-        squares.append(_as_square(term, effects._replace(log_odds=log_odds)))
-    return Summary(squares[0] if len(squares) == 1 else _combine(*squares), self_strength, lasting)
+        listed.append(_at_pairs(term, effects._replace(log_odds=log_odds), pairs))
+    return Summary(listed[0] if len(listed) == 1 else _combine(*listed), self_strength, lasting)
 
 
 def _is_lasting(timescales: Timescales, term: Term) -> Tensor:
@@ -72,13 +75,18 @@ def _of_columns(posterior: Posterior, term: Term) -> Effects:
     # One more source event takes a share of the base rate that its own inhibition has not yet lowered. That rate
     # follows from the lowered one that is seen in the wake of source events.
     assert intensity.samples is not None
-    profile, lengths, mass = (term.shape @ decays).clamp_min(0), lengths[term.candidates], timescales.mass(term.shape)
-    seen = (intensity.samples.sums.collect(term.candidates, intensity.base_at_samples)[0] * term.shape).sum(-1)
-    source_events = (intensity.data.exposure[term.candidates] * term.shape).sum(-1) / mass
-    rate = seen / (source_events * (mass + (profile * torch.expm1(-term.size[..., None] * profile) * lengths).sum(-1)))
-    taken = [-torch.expm1(-size[..., None] * profile) * lengths for size in (term.size_if_edge, high, low)]
-    strength, strength_low, strength_high = (-rate * each.sum(-1) for each in taken)
-    return Effects(term.log_odds, strength, strength_low, strength_high, taken[0] @ lags / taken[0].sum(-1))
+    seen = (intensity.samples.collect(term.candidates, intensity.base_at_samples)[0] * term.shape).sum(-1)
+    sizes, effects = torch.stack([term.size_if_edge, high, low]), term.size.new_zeros(4, *term.size.shape)
+    for columns in (term.kind >= 0).nonzero().split(COLUMNS_AT_ONCE):
+        at = columns.unbind(1)
+        shape, source = term.shape[at], term.candidates[at]
+        profile, reached, mass = (shape @ decays).clamp_min(0), lengths[source], timescales.mass(shape)
+        source_events = (intensity.data.exposure[source] * shape).sum(-1) / mass
+        lowered = (profile * torch.expm1(-term.size[at][:, None] * profile) * reached).sum(-1)
+        taken = -torch.expm1(-sizes[:, *at, None] * profile) * reached
+        effects[:3, *at] = -seen[at] / (source_events * (mass + lowered)) * taken.sum(-1)
+        effects[3, *at] = taken[0] @ lags / taken[0].sum(-1)
+    return Effects(term.log_odds, *effects)
 
 
 def _horizons(posterior: Posterior) -> Tensor:
@@ -107,12 +115,11 @@ def _beyond_negligible(posterior: Posterior, term: Term, effects: Effects) -> Te
     return torch.where(edge, (likely - unlikely).nan_to_num(-CERTAIN), -CERTAIN)
 
 
-def _as_square(term: Term, columns: Effects) -> Effects:
-    edge, types = term.kind == EDGE, len(term.kind)
-    pair = term.candidates[edge], edge.nonzero()[:, 0]
-    blanks = -CERTAIN, *[torch.nan] * 4
+def _at_pairs(term: Term, columns: Effects, pairs: tuple[np.ndarray, np.ndarray]) -> Effects:
+    edge, blanks = term.kind == EDGE, [-CERTAIN, *[torch.nan] * 4]
+    place = PairValues(len(edge), -1).updated(*term.edge_pairs, np.arange(int(edge.sum()))).at(*pairs).astype(int)
     return Effects(
-        *(x.new_full((types, types), blank).index_put_(pair, x[edge]) for x, blank in zip(columns, blanks, strict=True))
+        *(torch.cat([x[edge], x.new_tensor([blank])])[place] for x, blank in zip(columns, blanks, strict=True))
     )
 
 

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tppnri.inference.default.newton import Quadratic
 from tppnri.inference.default.prior import SIZES, SPACING
 
 # Each size stands for a narrow normal distribution. Together they cover the range without holes.
@@ -18,7 +17,7 @@ _BENDS = (-np.log1p(-_SHARES) - _SHARES) / _SHARES**2
 
 
 class Evidence(NamedTuple):
-    """[target, column, size], under each size's distribution."""
+    """[column, size], under each size's distribution."""
 
     log_factor: Tensor  # the log Bayes factor against a size of 0
     mean: Tensor
@@ -41,22 +40,22 @@ def of_inhibition(size: Tensor, trial: Tensor, gradient: Tensor, precision: Tens
     return _integrate(curve, None)
 
 
-def of_excitation(size: Tensor, trial: Tensor, local: Quadratic, precision: Tensor) -> Evidence:
+def of_excitation(trial: Tensor, gradient: Tensor, precision: Tensor, exposure: Tensor, profile: Tensor) -> Evidence:
     """A few close coincidences are far stronger evidence than any quadratic shows, so this follows the exact profile.
 
     That holds the other columns fixed. It is flattened to `precision`, which lets them follow.
     """
-    alone, gain, slope, curvature = local.profile.unbind(1)
+    alone, gain, slope, curvature = profile.unbind(1)
     alone = alone.clamp_min(1e-12)
     flatten = (precision / alone).clamp_max(1)
     # Flattening must not move the slope at the present size. Far from it, the other columns matter less.
-    tilt = (1 - flatten) * local.gradient * (curvature / alone).clamp_max(1).sqrt()
-    value, net_slope = gain - trial * local.exposure, slope - local.exposure
+    tilt = (1 - flatten) * gradient * (curvature / alone).clamp_max(1).sqrt()
+    value, net_slope = gain - trial * exposure, slope - exposure
     curve = _Curve(trial, flatten * value + tilt * trial, flatten * net_slope + tilt, flatten * curvature)
     # The curve goes on as a logarithm plus a line: to the left through 0, to the right with the integral's slope.
     bend = (gain - slope * trial) / (curvature * trial**2 + 1e-30)
     left = torch.from_numpy(np.interp(bend.numpy(), _BENDS, _SHARES))
-    right = (curve.curvature * trial / (curve.slope.clamp_min(0) + local.exposure + 1e-12)).clamp(1e-5, 1)
+    right = (curve.curvature * trial / (curve.slope.clamp_min(0) + exposure + 1e-12)).clamp(1e-5, 1)
     return _integrate(curve, (left / trial, right / trial))
 
 

@@ -2,28 +2,32 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
-import torch
 from scipy.special import expit
 
-from tppnri.errors import InputError, Notice
+from tppnri import ranks
+from tppnri.errors import Notice
 from tppnri.events import Events
+from tppnri.inference.default.candidates import Choice
 from tppnri.inference.default.effects import summarise
+from tppnri.inference.default.limits import refuse_if_too_large
 from tppnri.inference.default.observations import Observations
 from tppnri.inference.default.posterior import NOTABLE_COMMON_SHARE, OWN_SHAPES_FROM, Posterior
 from tppnri.inference.default.predictive import predictive_model
 from tppnri.inference.default.term import EDGE
 from tppnri.inference.default.timescales import Timescales
 from tppnri.inference.options import UNKNOWN, FitOptions, Progress, forward_backend
+from tppnri.inference.pairs import PairValues, every_pair
 from tppnri.inference.result import Fit, pair_table, too_few_events
 from tppnri.inference.walk import log_likelihood
 
-MOST_TYPES = 3000  # the op holds a response for every pair, which is 1.2 GB here
 # Per phase (the training part, then all events): the most sweeps, and the changes below which a sweep is the last.
 MOST_SWEEPS = 8, 12
 SETTLED_EDGES = 0.05, 0.02  # a share of the edges
 SETTLED_LIKELIHOOD = 5e-3, 2e-3  # nats per event
+CROWDED = 0.75  # of a target's places for candidates
 
 
 @dataclass
@@ -36,20 +40,17 @@ class _Position:
 
 def fit_default(train: Events, validation: Events, everything: Events, options: FitOptions, progress: Progress) -> Fit:
     """Runs on the CPU, where the seed only breaks ties. The posterior mean is what scores."""
-    if everything.num_types > MOST_TYPES:
-        raise InputError(
-            f"There are {everything.num_types:,} types, and the default variant takes {MOST_TYPES:,} at most. Keep the "
-            "most frequent ones, or group them."
-        )
+    choice = Choice(options, everything.counts, everything.scored_counts)
+    refuse_if_too_large(everything, choice)
     timescales, saved = Timescales(everything, options.max_lag), options.checkpoint.restore()
     position = _Position(**saved["position"]) if saved else _Position()
     data = Observations(everything if position.phase else train, timescales, options)
+    progress(0.02, "screening sources" if choice.screens else "inferring edges")
     if saved:
-        posterior = Posterior.from_state(saved["posterior"], data, timescales, options)
+        posterior = Posterior.from_state(saved["posterior"], data, timescales, choice)
     else:
-        known = np.where(too_few_events(everything) & (options.known == UNKNOWN), 0, options.known)
-        posterior = Posterior.start(data, timescales, options, known, torch.tensor(everything.counts).double())
-    del data
+        posterior = Posterior.start(data, timescales, choice)
+    del data, saved
 
     while position.phase < 2:
         progress(0.1 + 0.5 * position.phase + 0.4 * position.sweeps / MOST_SWEEPS[position.phase], "inferring edges")
@@ -57,10 +58,13 @@ def fit_default(train: Events, validation: Events, everything: Events, options: 
             if position.phase == 0:
                 position.validation = _score(_result(posterior, position, train), validation, options)
                 position.curve[-1]["validation"] = position.validation
-                posterior.move_to(Observations(everything, timescales, options))
+                posterior.move_to(everything)
             position.phase, position.sweeps = position.phase + 1, 0
+        if position.phase < 2 and ranks.count() > 1:  # unlike machines round differently, and would drift apart
+            state = ranks.from_first(posterior.state())
+            posterior = Posterior.from_state(state, posterior.intensity.data, timescales, choice)
         if position.phase < 2:  # a restored state is rounded differently until its next sweep
-            options.checkpoint.offer(lambda: {"position": vars(position), "posterior": posterior.state()})
+            options.checkpoint.offer(partial(dict, position=vars(position), posterior=posterior.state()))
     return _result(posterior, position, everything)
 
 
@@ -91,17 +95,18 @@ def _score(fit: Fit, events: Events, options: FitOptions) -> float:
 
 def _result(posterior: Posterior, position: _Position, events: Events) -> Fit:
     options, time_unit = posterior.options, posterior.timescales.time_unit
-    effects, self_strength, lasting = summarise(posterior)
+    listed = _listed_pairs(posterior)
+    effects, self_strength, lasting = summarise(posterior, listed)
     measures = {name: values.numpy() for name, values in effects._asdict().items()}
-    log_odds, too_few = measures.pop("log_odds"), too_few_events(events)
+    log_odds, too_few = measures.pop("log_odds"), too_few_events(events, listed)
     # Pairs without data were not fitted. They keep the odds of an average pair, but are never selected.
-    edges, pairs = (log_odds > 0).sum() + 1, (~too_few).sum() + len(too_few)
+    edges, pairs = (log_odds > 0).sum() + 1, posterior.excitation.priors[EDGE].pairs + 2 * events.num_types
     log_odds[too_few] = min(math.log(edges / pairs), -0.1)
     measures.update(probability=expit(log_odds), delay=measures["delay"] * time_unit)
     return Fit(
         **predictive_model(posterior, events),
         inputs=options.inputs,
-        pairs=pair_table(measures, log_odds > 0, log_odds, options.known, too_few),
+        pairs=pair_table(measures, log_odds > 0, log_odds, options.known(*listed), too_few, listed),
         base_rate=np.where(options.inputs, np.nan, posterior.intensity.shared.numpy() / time_unit),
         self_strength=np.where(options.inputs, np.nan, self_strength.numpy()),
         log_likelihood=position.validation,
@@ -110,15 +115,27 @@ def _result(posterior: Posterior, position: _Position, events: Events) -> Fit:
     )
 
 
+def _listed_pairs(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
+    """All pairs or, after a screen, those that were fitted or pinned."""
+    types = len(posterior.excitation.kind)
+    if not posterior.choice.screens:
+        source, target = np.broadcast_arrays(*every_pair(types))
+        return source.ravel(), target.ravel()
+    listed = PairValues(types, 0).updated(*posterior.options.pins.listed, 1)
+    for term in posterior.terms:
+        listed = listed.updated(*term.edge_pairs, 1)
+    return listed.listed
+
+
 def _notices(posterior: Posterior, lasting: int, edges: int) -> list[Notice]:
-    data, common, notices = posterior.intensity.data, posterior.common_share, []
+    data, pins, common, notices = posterior.intensity.data, posterior.options.pins, posterior.common_share, []
     if common >= NOTABLE_COMMON_SHARE:
         message = (
             f"{common:.0%} of the events follow the activity of all types together, as under a shared rhythm or a "
             "hidden cause, and count toward no edge. If every type does drive every other, the strengths are too low."
         )
         notices.append(Notice("shared_activity", message))
-    if edges == data.num_types * (data.num_types - 1) and (posterior.options.known == UNKNOWN).all():
+    if edges == data.num_types * (data.num_types - 1) and pins.usual == UNKNOWN and not len(pins.keys):
         message = (
             "Every type is found to drive every other. A shared rhythm, a hidden cause, or sequences that were "
             "observed for only part of their windows can look the same. Check the windows (--span, --windows)."
@@ -130,8 +147,18 @@ def _notices(posterior: Posterior, lasting: int, edges: int) -> list[Notice]:
             "the sequence, so they are not selected. If such slow effects are real, give a largest lag (--max-lag)."
         )
         notices.append(Notice("lasting_effects", message))
-    if posterior.excitation.candidates.shape[1] <= data.num_types:
-        count = posterior.excitation.candidates.shape[1] - 2
-        message = f"With {data.num_types:,} types, each was fitted with its {count} likeliest sources only."
+    if posterior.choice.screens:
+        fitted = (posterior.excitation.kind == EDGE).sum(1)
+        message = (
+            f"With {data.num_types:,} types, all pairs were screened, and the {int(fitted.sum()):,} most promising "
+            f"were fitted (up to {int(fitted.max())} sources per type). The others are not listed."
+        )
         notices.append(Notice("screened", message))
+        likely = ((posterior.excitation.probability > 0.5) & (posterior.excitation.kind == EDGE)).sum(1)
+        if pins.usual == UNKNOWN and (full := int((likely > CROWDED * posterior.choice.cap).sum())):
+            message = (
+                f"{full:,} of the types have nearly as many sources as can be fitted ({posterior.choice.cap}), so some "
+                "of their weaker edges may be missing. With fewer types, there is room for more."
+            )
+            notices.append(Notice("crowded_targets", message))
     return notices

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from tppnri.inference.default.makes import find_makes
-from tppnri.inference.default.observations import Observations, Rows
-from tppnri.ops.traces import ProbeWeights
+from tppnri.inference.default.observations import Observations
+from tppnri.inference.default.rows import Rows
+from tppnri.ops.traces import ProbeWeights, Shares
 
 # Events per type and sequence. With fewer, a sequence's own base rate cannot be told from a burst.
 LEAST_EVENTS_PER_CELL = 2
@@ -30,7 +31,7 @@ class Intensity:
     shared: Tensor  # [types]
     shrinkage: float  # the shape of that prior; infinite where sequences have no rates of their own
     credited: Tensor  # [types, sequences or 1]: the events that the base rate accounts for
-    added: Tensor  # [events]
+    added: Tensor  # [events] float32
     by_make: Tensor | None = None  # [types, sequences]: a factor on the shared rate
     lowered: Tensor | None = None  # [events]
     samples: Rows | None = None
@@ -39,8 +40,8 @@ class Intensity:
     @classmethod
     def constant(cls, data: Observations, own_rates: bool = True) -> Self:
         own_rates &= data.events_per_cell >= LEAST_EVENTS_PER_CELL
-        nothing = torch.zeros_like(data.events.sums.probes.time)
-        counts = data.events.total(nothing + 1, len(data.durations) if own_rates else 1)
+        nothing = torch.zeros(len(data.events.target), dtype=torch.float32)
+        counts = data.events.total(None, len(data.durations)) if own_rates else data.counts[:, None]
         shared = (data.counts + BASE_EVENTS) / data.durations.sum()
         return cls(data, shared, 1.0 if own_rates else math.inf, counts, nothing)
 
@@ -79,21 +80,15 @@ class Intensity:
         return self.shared[:, None] if self.sequences == 1 else self._scale * (self.shrinkage + self.credited)
 
     @cached_property
-    def _base_at_events(self) -> Tensor:
-        # The variational bound takes a geometric mean here.
+    def _base(self) -> Tensor:
+        """[types, sequences or 1], as the events see it. The variational bound takes a geometric mean here."""
         own = self.sequences > 1
-        rates = self._scale * torch.digamma(self.shrinkage + self.credited).exp() if own else self.shared
-        base = rates.reshape(-1).index_select(0, self.data.events.cells(self.sequences))
-        base = self._times_make(base, self.data.events)
-        return base if self.lowered is None else base.mul_(torch.exp(-self.lowered))
+        rates = self._scale * torch.digamma(self.shrinkage + self.credited).exp() if own else self.shared[:, None]
+        return rates if self.by_make is None else rates * self.by_make
 
     @cached_property
-    def at_events(self) -> Tensor:
-        return (self._base_at_events + self.added).clamp_min_(1e-15)
-
-    @cached_property
-    def base_share(self) -> Tensor:
-        return self._base_at_events / self.at_events
+    def _shares(self) -> Shares:
+        return self.data.events.shares(self._base, self.added, self.lowered)
 
     @cached_property
     def base_at_samples(self) -> Tensor:
@@ -105,7 +100,7 @@ class Intensity:
     @cached_property
     def bound(self) -> Tensor:
         """[types]: the evidence bound, but for the integral of `added`, which is linear in its parameters."""
-        fit = self.data.events.total(self.at_events.log())[:, 0] - (self.base_rates * self._exposure).sum(1)
+        fit = self._shares.totals[0] - (self.base_rates * self._exposure).sum(1)
         if self.sequences == 1:
             return fit
         prior, shape = self.shrinkage, self.shrinkage + self.credited
@@ -119,17 +114,17 @@ class Intensity:
         data = self.data
         if not (data.batch_size > 1).any():
             return data.batch_size
-        by_chance = data.tick * data.events.total(self.at_events)[:, 0] / data.counts.clamp_min(1)
+        by_chance = data.tick * self._shares.totals[2] / data.counts.clamp_min(1)
         return (data.batch_size / (1 + by_chance)).clamp_min(1)
 
     def with_better_base(self, steps: int = 2) -> Self:
         """Newton steps for a shared rate alone, and mean-field steps where sequences have their own."""
         for _ in range(steps):
-            share, exposure, prior = self.base_share, self._exposure, self.prior_events
-            credited, shared = self.data.events.total(share, self.sequences), self.shared
+            credited, exposure, prior, shared = self._shares.credited, self._exposure, self.prior_events, self.shared
             if self.sequences == 1:
+                credited = credited.sum(1, keepdim=True)
                 found, expected = credited[:, 0] + prior, shared * exposure[:, 0]
-                curvature = self.data.events.total(share * share)[:, 0] + prior
+                curvature = self._shares.totals[1] + prior
                 shared = shared * (1 + (found - expected) / curvature).maximum(0.7 * found / expected).clamp_max(4)
             else:
                 for _ in range(2):
@@ -156,16 +151,18 @@ class Intensity:
 
     def with_better_makes(self) -> Self:
         data = self.data
-        by_make = find_makes(data.events.total(self.base_share, len(data.durations)), data.durations)
+        credited = data.events.shares(self._base.expand(-1, len(data.durations)), self.added, self.lowered).credited
+        by_make = find_makes(credited, data.durations)
         return self if by_make is self.by_make else replace(self, by_make=by_make).with_better_base()
 
     def weights_of_excitation(self) -> ProbeWeights:
-        inverse = (1 / self.at_events).float()
-        return ProbeWeights(inverse, inverse, self.base_share)
+        """At the events: the inverse of the intensity, twice, and the base term's share. Too large to be kept."""
+        inverse, share = self.data.events.weights(self._base, self.added, self.lowered)
+        return ProbeWeights(inverse, inverse, share)
 
     def weights_of_inhibition(self) -> ProbeWeights:
         """At the samples: the gradient of the integral, and the Fisher information at the mean base share."""
         assert self.samples is not None
-        squares, shares = (self.data.events.total(x)[:, 0] for x in (self.base_share**2, self.base_share))
+        squares, shares = self._shares.totals[1], self._shares.credited.sum(1)
         scale = (self.base_at_samples * (squares / shares.clamp_min(1e-100))[self.samples.target]).sqrt()
         return ProbeWeights(self.base_at_samples, scale, scale)

@@ -20,7 +20,7 @@ POWER = 8  # a sum of such powers is close to its largest term, and is a matrix 
 def measure_leaks(term: Term, timescales: Timescales, counts: Tensor) -> Leaks:
     """For the EDGE columns of the excitation, in their order."""
     edge, types = term.kind == EDGE, len(counts)
-    target, source = np.nonzero(edge.numpy())[0].copy(), term.candidates.numpy()[edge.numpy()]
+    source, target = term.edge_pairs
     # The same misfit, spread over a wider response, has more mass.
     widening = (timescales.width(term.shape) / timescales.width(term.shared[EDGE])).clamp_min(1).sqrt()
     size = term.size * term.scale / widening * edge
@@ -39,6 +39,8 @@ def measure_leaks(term: Term, timescales: Timescales, counts: Tensor) -> Leaks:
     reverse = matrix(size[edge].numpy())[target, source] * count[target] / count[source]
     weaker = reverse > size[edge].numpy()
     returns = matrix(term.probability[edge].numpy())[target, source] * weaker
+    unanswered = matrix(np.ones(len(source)))[target, source] == 0
+    unlisted = term.probability[edge].numpy() @ unanswered if term.priors[EDGE].pairs > len(source) else 0
 
     wide, top = widening[edge], size[edge].topk(min(types, len(source))).values
     route, echo = torch.from_numpy((chains + forks) ** (1 / POWER)), torch.from_numpy(reverse * weaker)
@@ -47,4 +49,4 @@ def measure_leaks(term: Term, timescales: Timescales, counts: Tensor) -> Leaks:
     strong = float((size[edge] / scale).topk(len(top)).values.clamp_min(1e-5).log().mean())
     causes = torch.stack([wide, wide * route, echo]) / scale
     hidden = (timescales.tick / timescales.width(term.shared[EDGE])).clamp_max(1)
-    return Leaks(causes, hidden * causes[1], ceiling / scale, torch.from_numpy(returns), strong)
+    return Leaks(causes, hidden * causes[1], ceiling / scale, torch.from_numpy(returns), float(unlisted), strong)

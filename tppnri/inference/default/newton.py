@@ -9,8 +9,9 @@ from torch import Tensor
 from tppnri.inference.default.intensity import Intensity
 
 STEP_LENGTHS = (1.0, 0.7, 0.3, 0.1, 0.0)
-# Sampled times add their own noise to the gradient of inhibition, so its evidence counts a little less.
-TRUST_IN_SAMPLES = 0.85
+# Sampled times add their own noise to the gradient of inhibition, so its evidence counts less: by their share
+# among the samples and events, within these bounds.
+LEAST_TRUST, TRUST_IN_SAMPLES = 0.01, 0.85
 
 
 class Quadratic(NamedTuple):
@@ -32,16 +33,18 @@ def expand(
         return (traces * mixing).sum(2) if mixing.dim() == 3 else (traces * mixing[..., None]).sum(1)
 
     exposure = mix(intensity.data.exposure[candidates])
+    at_events, trust = intensity.weights_of_excitation(), 1 / intensity.dispersion[:, None]
     if inhibits:
         assert intensity.samples is not None
-        sums = intensity.samples.sums.moments(candidates, mixing, intensity.weights_of_inhibition(), shrinkage)
-        gradient = sums.first - mix(events.sums.collect(candidates, intensity.base_share)[0])
+        samples = intensity.samples.counts
+        trust = trust * (samples / (samples + intensity.data.counts + 1)).clamp(LEAST_TRUST, TRUST_IN_SAMPLES)[:, None]
+        sums = intensity.samples.moments(candidates, mixing, intensity.weights_of_inhibition(), shrinkage)
+        gradient = sums.first - mix(events.collect(candidates, at_events.anchor)[0])
     else:
-        sums = events.sums.moments(candidates, mixing, intensity.weights_of_excitation(), shrinkage, sizes)
+        sums = events.moments(candidates, mixing, at_events, shrinkage, sizes)
         gradient = sums.first - exposure
     with_base = sums.gram[:, :-1, -1:] / (sums.gram[:, -1, -1] + intensity.prior_events).sqrt()[:, None, None]
     curvature = sums.gram[:, :-1, :-1].addcmul_(with_base, with_base.mT, value=-1)
-    trust = (TRUST_IN_SAMPLES if inhibits else 1) / intensity.dispersion[:, None]
     return Quadratic(
         trust * gradient, curvature.mul_(trust[..., None]), trust * exposure, trust[..., None] * sums.profile
     )
@@ -60,13 +63,15 @@ def step_along(
     The slack is what the priors may ask for. Returns the step length of each target, which is one for all `jointly`.
     """
     data, samples = intensity.data, intensity.samples
-    at_events = data.events.sums.respond(candidates, change)
-    at_samples = samples.sums.respond(candidates, change) if inhibits and samples else None
+    at_events = data.events.respond(candidates, change)
+    at_samples = samples.respond(candidates, change) if inhibits and samples else None
     integral = 0.0 if inhibits else (data.exposure[candidates] * change).sum((1, 2))
 
     def moved(values: Tensor | None, by: Tensor | None, length: Tensor, target: Tensor) -> Tensor:
         assert values is not None and by is not None
-        return (values + (by if length.min() == 1 else by * length[target])).clamp_min_(0)
+        return (
+            values + by if length.min() == 1 else length.float().index_select(0, target).mul_(by).add_(values)
+        ).clamp_min_(0)
 
     length = torch.ones_like(intensity.shared)
     for shorter in (*STEP_LENGTHS[1:], None):

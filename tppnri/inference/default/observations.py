@@ -1,54 +1,64 @@
 """Events as the sums over traces see them, and the integrals that depend on no parameter."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from tppnri import ranks
 from tppnri.events import Events
-from tppnri.events.ragged import run_starts
+from tppnri.events.ragged import run_starts, search
+from tppnri.events.stepping import Timeline
+from tppnri.inference.default.rows import Rows
 from tppnri.inference.default.timescales import Timescales
 from tppnri.inference.options import FitOptions, forward_backend
-from tppnri.ops.traces import NO_SOURCE, Probes, Sources, TraceSums
+from tppnri.ops.traces import Probes, Sources, TraceSums
 
 # Inhibition has no closed-form integral, so a target that may be inhibited is also read between its events.
 SAMPLES_PER_EVENT, LEAST_SAMPLES, MOST_SAMPLES = 6, 3000, 4_000_000
+EVENTS_AT_ONCE = 2**20
 
 
-class Rows:
-    """A set of probes. A cell is one target in one sequence."""
+class _Bounds(NamedTuple):
+    """[windows, 2]: where each run of observed time starts and ends."""
 
-    def __init__(self, sums: TraceSums, duration: Tensor | None = None) -> None:
-        self.sums, self.target = sums, sums.probes.target
-        self.duration = duration  # the observed time that each sampled probe stands for
-
-    def cells(self, sequences: int) -> Tensor:
-        return self.target if sequences == 1 else self.target * sequences + self.sums.probes.sequence
-
-    def total(self, values: Tensor, sequences: int = 1) -> Tensor:
-        """[types, sequences]; with 1, all sequences are pooled."""
-        return torch.bincount(self.cells(sequences), values, self.sums.num_types * sequences).view(-1, sequences)
+    time: np.ndarray
+    sequence: np.ndarray
+    seen: np.ndarray  # as in `Probes`
 
 
 class Observations:
+    """Times count from each sequence's origin, in the timescales' unit."""
+
     def __init__(self, events: Events, timescales: Timescales, options: FitOptions) -> None:
         self.num_types, self._backend = events.num_types, forward_backend(options.backend)
-        self._steps = steps = events.timeline(options.seed)
-        self._unit = timescales.time_unit
-        self.durations = torch.tensor(events.windows.durations / self._unit)
-
-        applied = np.flatnonzero(steps.applies)
-        self._seen = np.cumsum(steps.applies) - steps.applies
-        time, sequence = self._locate(applied)
-        types = torch.from_numpy(events.types[steps.events[applied]].astype(np.int32))
-        self._sources = Sources(timescales.rate.float(), time, types, sequence)
-        self.source_counts = torch.bincount(types, minlength=self.num_types).double()
-
-        scored = np.flatnonzero(steps.scores)
-        scored = scored[~options.inputs[events.types[steps.events[scored]]]]
-        self.events = Rows(self._probe(scored, events.types[steps.events[scored]]))
-        self.counts = torch.bincount(self.events.target, minlength=self.num_types).double()
+        self.durations = torch.tensor(events.windows.durations / timescales.time_unit)
         self.tick, self.batch_size = timescales.tick, _batch_sizes(events)
-        self.exposure = self._exposure(applied) / timescales.rate  # [candidate, TIMESCALES]: integrals of the traces
+        self.own = np.isin(np.arange(self.num_types), ranks.share(events.scored_counts * ~options.inputs))  # targets
+
+        steps = events.timeline(options.seed)
+        types, time = events.types[steps.events], steps.times
+        steps = steps._replace(events=steps.events[:0])  # every array here is hundreds of megabytes in a long log
+        sequence = np.repeat(np.arange(len(events), dtype=np.int32), np.diff(steps.offsets))
+        time -= np.repeat(steps.origins, np.diff(steps.offsets)) if len(events) > 1 else steps.origins
+        time /= timescales.time_unit
+        seen = np.cumsum(steps.applies, dtype=np.int32)
+        seen -= steps.applies
+        self._bounds = _find_bounds(steps, sequence, seen)
+        scored = steps.scores & ~options.inputs[types]
+        self.span = float(time.min(where=scored, initial=np.inf)), float(time.max(where=scored, initial=0))
+
+        self._sources = Sources(
+            timescales.rate.float(), *(torch.from_numpy(x[steps.applies]) for x in (time, types, sequence))
+        )
+        scored &= self.own[types]
+        probes = Probes(*(torch.from_numpy(x[scored]) for x in (time, types, sequence, seen)))
+        del steps, time, types, sequence, seen, scored
+        self.events = Rows(self._sources, probes, self.num_types, self._backend)
+        self.counts = self.events.counts
+        self.source_counts = torch.bincount(self._sources.type, minlength=self.num_types).double()
+        self.exposure = self._exposure() / timescales.rate  # [candidate, TIMESCALES]: integrals of the traces
 
     @property
     def events_per_cell(self) -> float:
@@ -56,46 +66,34 @@ class Observations:
         sequences = len(self.durations)
         return float(self.counts.sum()) / (sequences * self.num_types) if sequences > 1 else 0.0
 
-    def _locate(self, step: np.ndarray, earlier: np.ndarray | float = 0.0) -> tuple[Tensor, Tensor]:
-        sequence = np.searchsorted(self._steps.offsets, step, "right") - 1
-        time = (self._steps.times[step] - self._steps.origins[sequence] - earlier) / self._unit
-        return torch.from_numpy(time), torch.from_numpy(sequence.astype(np.int32))
+    def _exposure(self) -> Tensor:
+        """What each trace loses to decay in the windows: its events and its value at their starts, less its rest.
 
-    def _probe(self, step: np.ndarray, target: np.ndarray, earlier: np.ndarray | float = 0.0) -> TraceSums:
-        """Probes that read `earlier` before these steps, which must be in order."""
-        time, sequence = self._locate(step, earlier)
-        probes = Probes(time, torch.from_numpy(target), sequence, torch.from_numpy(self._seen[step]))
-        return TraceSums(self._sources, probes, self.num_types, self._backend)
-
-    def _exposure(self, applied: np.ndarray) -> Tensor:
-        """What each trace loses to decay in the windows: its value at their starts and its events, less its rest."""
-        observed, types = self._steps.observed, self.num_types
-        goes_on = np.append(observed[1:] & observed[:-1], False)
-        goes_on[self._steps.offsets[1:] - 1] = False
-        first = np.flatnonzero(observed & ~np.roll(goes_on, 1))
-        last = np.flatnonzero(observed & ~goes_on)
-        inside = torch.bincount(self._sources.type[goes_on[applied]], minlength=types).double()
-        # The sources are dealt out to stand-in targets, each of which reads its own at every bound of a window.
-        width = min(types + 2, 128)
-        readers = -(-(types + 2) // width)
-        candidates = torch.full((types, width), NO_SOURCE)
-        candidates.view(-1)[: types + 2] = torch.arange(types + 2)
-
-        def traces(step: np.ndarray, earlier: np.ndarray) -> Tensor:
-            sums = self._probe(step.repeat(readers), np.tile(np.arange(readers), len(step)), earlier.repeat(readers))
-            return sums.collect(candidates, torch.ones(len(step) * readers))[0][:readers].flatten(0, 1)[: types + 2]
-
-        change = traces(first, self._steps.waits()[first]) - traces(last, np.zeros(len(last)))
-        lost = torch.cat([inside, inside.sum(0, keepdim=True), inside.new_zeros(1)])[:, None] + change
-        return torch.nn.functional.pad(lost.clamp_min(0), (0, 0, 0, 1))  # the last row serves NO_SOURCE
+        Backwards in time, the last two are the traces of the bounds, read at the events.
+        """
+        (rate, *events), types, last = self._sources, self.num_types, len(self.durations) - 1
+        time, sequence, seen = (torch.from_numpy(x).flatten() for x in self._bounds)
+        is_end = torch.arange(len(time)) % 2
+        bounds = Sources(rate, -time.flip(0), is_end.flip(0), last - sequence.flip(0))
+        lost = torch.zeros(types, len(rate), dtype=torch.float64)
+        for index in torch.arange(len(events[0]), dtype=torch.int32).split(EVENTS_AT_ONCE):
+            index = index.flip(0)
+            time_of, type_of, sequence_of = (x.index_select(0, index) for x in events)
+            later = len(seen) - torch.searchsorted(seen, index, right=True)
+            sums = TraceSums(bounds, Probes(-time_of, type_of, last - sequence_of, later), types, self._backend)
+            at_starts, at_ends = sums.collect(torch.arange(2).expand(types, 2), torch.ones(len(index)))[0].unbind(1)
+            lost += torch.bincount(type_of, (later % 2).double(), types)[:, None] + at_starts - at_ends
+        of_start = torch.stack([(1 - 2 * is_end).double() @ torch.exp(-time * each) for each in rate])
+        # The last row serves NO_SOURCE.
+        return torch.cat([lost, lost.sum(0, keepdim=True), of_start[None], 0 * lost[:1]]).clamp_min(0)
 
     def sample(self, targets: Tensor) -> Rows:
         """Stratified times for each of `targets`, denser in the sequences where it is more frequent."""
         sequences = len(self.durations) if self.events_per_cell >= 1 else 1
-        elapsed = np.cumsum(self._steps.waits() * self._steps.observed)
-        lengths = self.durations.numpy() * self._unit if sequences > 1 else elapsed[-1:]
-        bounds = np.append(0, np.cumsum(lengths))
-        counts = self.events.total(torch.ones_like(self.events.sums.probes.time), sequences).numpy()
+        starts, ends = self._bounds.time.T
+        elapsed = np.cumsum(ends - starts)
+        lengths = self.durations.numpy() if sequences > 1 else elapsed[-1:]
+        bounds, counts = np.append(0, np.cumsum(lengths)), self.events.total(None, sequences).numpy()
         wanted = (SAMPLES_PER_EVENT * self.counts[targets]).clamp_min(LEAST_SAMPLES)
         wanted *= min(1.0, MOST_SAMPLES / float(wanted.sum()))
         parts, rng = [], np.random.default_rng(0)
@@ -103,13 +101,30 @@ class Observations:
             density = (counts[target] + 1) / ((counts[target].sum() + 1) * lengths / bounds[-1] + 1)
             mass = np.append(0, np.cumsum(density * lengths))
             drawn = (np.arange(number) + rng.uniform(1e-6, 1 - 1e-6, number)) * mass[-1] / number
+            drawn = drawn[: number * int(self.own[target])]
             duration = mass[-1] / number / density[np.searchsorted(mass, drawn) - 1]
-            parts.append((np.interp(drawn, mass, bounds), np.full(number, target), duration))
+            parts.append((np.interp(drawn, mass, bounds), np.full(len(drawn), target, np.int32), duration))
         place, target_of, durations = map(np.concatenate, zip(*parts, strict=True))
         order = np.argsort(place, kind="stable")
-        step = np.searchsorted(elapsed, np.minimum(place[order], elapsed[-1]))
-        sums = self._probe(step, target_of[order], np.maximum(elapsed[step] - place[order], 0))
-        return Rows(sums, torch.from_numpy(durations[order] / self._unit))
+        place = np.minimum(place[order], elapsed[-1])
+        window = np.searchsorted(elapsed, place)
+        time, sequence = (
+            (ends[window] - (elapsed[window] - place)).clip(starts[window]),
+            self._bounds.sequence[window, 0],
+        )
+        offsets = np.searchsorted(self._sources.sequence.numpy(), np.arange(len(self.durations) + 1, dtype=np.int32))
+        seen = search(self._sources.time.numpy(), offsets, sequence, time)
+        probes = Probes(*map(torch.from_numpy, (time, target_of[order], sequence, seen)))
+        return Rows(self._sources, probes, self.num_types, self._backend, torch.from_numpy(durations[order]))
+
+
+def _find_bounds(steps: Timeline, sequence: np.ndarray, seen: np.ndarray) -> _Bounds:
+    goes_on = np.append(steps.observed[1:] & steps.observed[:-1], False)
+    goes_on[steps.offsets[1:] - 1] = False
+    first, last = (np.flatnonzero(steps.observed & ~joined) for joined in (np.roll(goes_on, 1), goes_on))
+    starts = np.where(first == steps.offsets[sequence[first]], 0, steps.times[first - 1])
+    both = np.column_stack([first, last])
+    return _Bounds(np.column_stack([starts, steps.times[last]]), sequence[both], seen[both])
 
 
 def _batch_sizes(events: Events) -> Tensor:

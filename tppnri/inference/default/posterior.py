@@ -1,5 +1,6 @@
 """The whole posterior, and the sweep that improves each of its parts in turn."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tppnri.inference.default.candidates import choose_candidates, score_timescales
+from tppnri.events import Events
+from tppnri.inference.default.candidates import Choice, score_timescales
 from tppnri.inference.default.intensity import Intensity
 from tppnri.inference.default.observations import Observations
 from tppnri.inference.default.shapes import MANY_TYPES, update_own_shapes, update_shared_shape
@@ -15,7 +17,7 @@ from tppnri.inference.default.shared_rate import shared_rate_from
 from tppnri.inference.default.sizes import CERTAIN, Beliefs, Stage, update_sizes
 from tppnri.inference.default.term import COMMON, EDGE, SELF, Term
 from tppnri.inference.default.timescales import Timescales
-from tppnri.inference.options import UNKNOWN, FitOptions
+from tppnri.inference.pairs import PairValues
 from tppnri.ops.traces import NO_SOURCE
 
 # The sweeps from which on each refinement is in use.
@@ -34,23 +36,17 @@ FALSE_ALARM = 0.2  # the search ends if no pair is this likely to inhibit
 
 class Posterior:
     def __init__(
-        self, timescales: Timescales, options: FitOptions, excitation: Term, intensity: Intensity, sweeps: int = 0
+        self, timescales: Timescales, choice: Choice, excitation: Term, intensity: Intensity, sweeps: int = 0
     ) -> None:
-        self.timescales, self.options, self.intensity = timescales, options, intensity
+        self.timescales, self.choice, self.options, self.intensity = timescales, choice, choice.options, intensity
         self.excitation, self.sweeps = excitation, sweeps
         self.inhibition: Term | None = None
         self.seeks_inhibition = True
 
     @classmethod
-    def start(
-        cls, data: Observations, timescales: Timescales, options: FitOptions, known: np.ndarray, counts: Tensor
-    ) -> "Posterior":
-        """Fits what is no edge first: base rates, each type's effect on itself, and what all types share.
-
-        `known` is as in the options, and also 0 for any other pair that is to be left out. `counts` are
-        each type's events in all the data, of which `data` may be a part.
-        """
-        types = torch.arange(data.num_types)
+    def start(cls, data: Observations, timescales: Timescales, choice: Choice) -> "Posterior":
+        """Fits what is no edge first: base rates, each type's effect on itself, and what all types share."""
+        types, counts = torch.arange(data.num_types), torch.tensor(choice.counts).double()
         term = Term.start(False, torch.stack([types, torch.full_like(types, len(types))], 1), counts)
         term.share(SELF, timescales.exponentials.mean(0))
         if len(types) < MANY_TYPES:
@@ -62,19 +58,17 @@ class Posterior:
         for kind in (COMMON,) * 4 * shared + (SELF, SELF, COMMON, SELF, COMMON, SELF, COMMON):
             intensity = update_shared_shape(term, kind, intensity, timescales)
 
-        stated = torch.from_numpy(known.T), torch.from_numpy(options.inputs)
-        candidates, z_scores = choose_candidates(intensity, *stated, timescales.of_edges)
-        full = Term.start(False, candidates, counts)
+        full = Term.start(False, choice.candidates(intensity, timescales), counts)
+        z_scores = score_timescales(intensity, full.candidates)
         full.shared_rate_from = term.shared_rate_from
         excess = (z_scores[full.kind == EDGE].clamp_min(0) ** 2 - 4).clamp_min(0).sum(0) + 1e-3
         excess *= timescales.of_edges
         full.share(EDGE, excess / excess.sum() @ timescales.exponentials)
-        open_pairs = np.count_nonzero(known) - np.count_nonzero(known.diagonal())
-        full.priors[EDGE] = replace(full.priors[EDGE], pairs=max(int(open_pairs), 1))
+        full.priors[EDGE] = replace(full.priors[EDGE], pairs=max(choice.open_pairs, 1))
         for kind in (SELF, COMMON):
             full.share(kind, term.shared[kind])
         full.size[full.kind == SELF] = term.size[term.kind == SELF].max().clamp_min(0.02)
-        return cls(timescales, options, full, _find_sizes(full, intensity))
+        return cls(timescales, choice, full, _find_sizes(full, intensity))
 
     @property
     def terms(self) -> list[Term]:
@@ -86,24 +80,41 @@ class Posterior:
         integral = (data.exposure[term.candidates] * term.response).sum()
         return float((self.intensity.bound.sum() - integral) / data.counts.sum())
 
-    def move_to(self, data: Observations) -> None:
-        """Goes on with other events."""
-        before, self.seeks_inhibition = self.intensity, True
-        intensity = Intensity.constant(data, own_rates=before.sequences > 1)
+    def move_to(self, events: Events) -> None:
+        """Goes on with other events, once the present ones have left the memory."""
+        before, self.seeks_inhibition = self.state()["base"], True
+        mean_rate = self.intensity.data.counts / self.intensity.data.durations.sum()
+        del self.intensity
+        data = Observations(events, self.timescales, self.options)
+        intensity = Intensity.constant(data, own_rates=before["credited"].shape[1] > 1)
         if intensity.sequences > 1:
-            intensity = replace(intensity, shrinkage=before.shrinkage)
+            intensity = replace(intensity, shrinkage=before["shrinkage"])
         # A type's new events are its base rate's until shown otherwise, or edges would rush in to explain them.
-        surplus = intensity.shared - before.data.counts / before.data.durations.sum()
-        self.intensity = replace(intensity, shared=before.shared + surplus.relu())
+        self.intensity = intensity = replace(intensity, shared=before["shared"] + (intensity.shared - mean_rate).relu())
         self._rewrite()
         self.intensity = self.intensity.with_better_base(8 if intensity.sequences > 1 else 3)
-        if before.by_make is not None:
+        if before["by_make"] is not None:
             self.intensity = self.intensity.with_better_makes()
+        if self.choice.screens:
+            self._screen_again()
+
+    def _screen_again(self) -> None:
+        """What the edges explain no longer crowds out the rest, and sources that came to nothing make room."""
+        found = PairValues(len(self.choice.counts), 0.0)
+        for term in self.terms:
+            evidence = term.z_score[term.kind == EDGE].relu().numpy() ** 2 / 2
+            found = found.updated(*term.edge_pairs, np.maximum(evidence, found.at(*term.edge_pairs)))
+        candidates = self.choice.candidates(self.intensity, self.timescales, found)
+        self.excitation = self.excitation.with_candidates(candidates, torch.tensor(self.choice.counts).double())
+        self._rewrite()
+        self.intensity = self.intensity.with_better_base()
 
     def sweep(self) -> None:
         """Depends on nothing but `state()` and the events, so that a resumed fit goes the same way."""
         self._rewrite()
-        self._update(self.excitation, Stage(self.sweeps >= LEAKS_FROM, self.sweeps >= STRUCTURE_FROM and self._dense))
+        self._update(
+            self.excitation, Stage(self.sweeps >= LEAKS_FROM, self.sweeps >= STRUCTURE_FROM and not self.choice.screens)
+        )
         if self.has_brief_sequences:
             self.intensity = self.intensity.with_better_makes()
         if self.sweeps >= 1:
@@ -120,7 +131,10 @@ class Posterior:
             if settled:
                 self._refine(self.inhibition, False)
             self.inhibition.size.clamp_max_(DEEPEST_INHIBITION)
-            if self.inhibition.probability.max() < FALSE_ALARM and self.inhibition.z_score.max() < -CLEAR_SHORTFALL:
+            if (
+                self.inhibition.probability.max() < FALSE_ALARM
+                and self.inhibition.z_score.max() < -self._clear_shortfall
+            ):
                 self.inhibition, self.seeks_inhibition = None, False
                 self.intensity = replace(self.intensity, lowered=None, samples=None, lowered_at_samples=None)
         self.sweeps += 1
@@ -143,8 +157,10 @@ class Posterior:
         return len(data.durations) >= MANY_SEQUENCES and BRIEF[0] <= data.events_per_cell < BRIEF[1]
 
     @property
-    def _dense(self) -> bool:
-        return self.excitation.candidates.shape[1] > len(self.excitation.candidates)
+    def _clear_shortfall(self) -> float:
+        """A screen brings up the deepest that chance makes among all pairs."""
+        by_chance = math.sqrt(2 * math.log(self.excitation.priors[EDGE].pairs)) + 0.5
+        return min(CLEAR_SHORTFALL, -by_chance) if self.choice.screens else CLEAR_SHORTFALL
 
     def _update(self, term: Term, stage: Stage) -> None:
         self.intensity = update_sizes(
@@ -160,11 +176,9 @@ class Posterior:
     def _stated(self, term: Term) -> Tensor:
         """The user's prior log odds of each column, or NaN. A pinned edge excites, unless it is seen to inhibit."""
         stated, edge = torch.full_like(term.size, torch.nan), term.kind == EDGE
-        pair = term.candidates[edge].numpy(), edge.nonzero()[:, 0].numpy()
-        if self.options.prior is not None:
-            stated[edge] = torch.from_numpy(self.options.prior[pair]).double().logit()
+        stated[edge] = torch.from_numpy(self.options.prior.at(*term.edge_pairs)).logit()
         pinned = torch.zeros_like(edge)
-        pinned[edge] = torch.from_numpy(~np.isin(self.options.known[pair], (UNKNOWN, 0)))
+        pinned[edge] = torch.from_numpy(self.options.known(*term.edge_pairs) == 1)
         stated[pinned] = (
             0.0 if term.inhibits else torch.where(term.z_score[pinned] > SOME_SHORTFALL, CERTAIN, 0).double()
         )
@@ -187,8 +201,9 @@ class Posterior:
         shortfall *= (width <= timescales.sequence_length / 8) & (excitation.kind != COMMON)
         plausible = timescales.of_edges[deepest] & (width < self.rhythm_width)
         shortfall *= plausible | ((excitation.kind == SELF) & (width >= timescales.narrowest))
-        if shortfall.min() >= CLEAR_SHORTFALL:
+        if shortfall.min() >= self._clear_shortfall:
             return
+        shortfall *= (excitation.kind == SELF) | (shortfall < SOME_SHORTFALL + self._clear_shortfall - CLEAR_SHORTFALL)
         most = min(int((shortfall < SOME_SHORTFALL).sum(1).max()), MOST_INHIBITORS)
         lowest, column = shortfall.topk(most, largest=False)
         candidates = torch.where(lowest < SOME_SHORTFALL, excitation.candidates.gather(1, column), NO_SOURCE)
@@ -220,11 +235,11 @@ class Posterior:
 
     @classmethod
     def from_state(
-        cls, state: dict[str, Any], data: Observations, timescales: Timescales, options: FitOptions
+        cls, state: dict[str, Any], data: Observations, timescales: Timescales, choice: Choice
     ) -> "Posterior":
         excitation, *rest = map(Term.from_state, state["terms"])
         posterior = cls(
-            timescales, options, excitation, replace(Intensity.constant(data), **state["base"]), state["sweeps"]
+            timescales, choice, excitation, replace(Intensity.constant(data), **state["base"]), state["sweeps"]
         )
         posterior.inhibition, posterior.seeks_inhibition = rest[0] if rest else None, state["seeks_inhibition"]
         posterior._rewrite()
@@ -234,11 +249,14 @@ class Posterior:
 def _find_sizes(term: Term, intensity: Intensity, steps: int = 5) -> Intensity:
     """Expectation-maximisation finds sizes of any magnitude in a few steps, where Newton's method only doubles them."""
     data, edge = intensity.data, term.kind == EDGE
-    term.size = torch.where(edge, 0.3 * data.counts[:, None] / data.counts.sum() / term.scale, term.size)
+    of_sources = (data.source_counts[term.candidates.clamp_max(data.num_types - 1)] * (edge | (term.kind == SELF))).sum(
+        1, keepdim=True
+    )
+    term.size = torch.where(edge, 0.3 * data.counts[:, None] / of_sources.clamp_min(1) / term.scale, term.size)
     exposure = (data.exposure[term.candidates] * term.shape).sum(-1).clamp_min(1e-20)
     for _ in range(steps):
         intensity = term.written_into(intensity).with_better_base(1)
-        found = (data.events.sums.collect(term.candidates, 1 / intensity.at_events)[0] * term.shape).sum(-1)
+        found = (data.events.collect(term.candidates, intensity.weights_of_excitation().slope)[0] * term.shape).sum(-1)
         term.size = torch.where(term.kind == COMMON, term.size, term.size * found.clamp_min(0) / exposure)
     term.size_if_edge = term.size.clamp_min(0.01)
     return term.written_into(intensity).with_better_base()

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import torch
+from scipy.special import expit, log_expit
 from torch import Tensor
 
 SPACING = 0.4
@@ -24,6 +25,8 @@ _LOWEST_MEAN = -44
 _MEANS = torch.exp(torch.arange(_LOWEST_MEAN, 3, dtype=torch.float64) * SPACING)
 _ABOVE = torch.erfc(SIZES * math.exp(SPACING / 2) / (_MEANS[:, None] * math.sqrt(math.pi)))
 _FAINT, _SILENT = TINY - torch.diff(_ABOVE, prepend=_ABOVE[:, :1]), 1 - _ABOVE[:, 0] + TINY
+# Their last row is for a non-edge that is always silent.
+LOG_FAINT, LOG_SILENT = torch.cat([_FAINT, 0 * _FAINT[:1]]).log(), torch.cat([_SILENT.log(), 0 * _SILENT[:1]])
 
 # The weights tried for each cause in `Leaks`, and the nats that using one costs.
 _LEAK_WEIGHTS = (
@@ -33,6 +36,7 @@ _LEAK_WEIGHTS = (
 )
 COUPLING, ECHO = 0, 2
 LEAK_COST = 3.0
+SCREENING_LUCK = 5.0  # nats of evidence that a pair may owe to having been picked from many
 LEAST_CONTRAST = 4.0  # edges are at least this many times what leaks
 
 
@@ -43,6 +47,7 @@ class Leaks(NamedTuple):
     certain: Tensor  # what leaks along the route whatever the weights, because events of one tick hide each other
     ceiling: Tensor
     returns: Tensor  # the chance that the reverse pair is a stronger edge
+    unlisted_returns: float  # how many more pairs return an edge, but were screened out
     strong: float  # the log size of the strongest pairs
 
 
@@ -81,10 +86,9 @@ class Prior:
     def edge_sizes(self) -> Tensor:
         return log_normal(self.location, self.spread)
 
-    def non_edge_sizes(self, leaks: Leaks) -> tuple[Tensor, Tensor]:
-        """The chances of SIZES [pairs, sizes] and of 0 [pairs]."""
-        index = _leak_index(leaks, torch.tensor(self.leak_weights, dtype=torch.float64))
-        return _FAINT[index], _SILENT[index]
+    def non_edge_rows(self, leaks: Leaks) -> Tensor:
+        """Per pair, the row of LOG_FAINT (the chances of SIZES) and of LOG_SILENT (that of 0)."""
+        return _leak_index(leaks, torch.tensor(self.leak_weights, dtype=torch.float64))
 
     def odds(self, offset: Tensor, leaks: Leaks | None) -> Tensor:
         """The log odds of each pair. `offset` is what the graph's structure adds."""
@@ -111,17 +115,27 @@ def learn(prior: Prior, likelihoods: Likelihoods, offset: Tensor, leaks: Leaks |
     if leaks is None:
         return _climb(prior, likelihoods, offset, None)
     of_means = likelihoods.of_sizes @ _FAINT.T + likelihoods.of_zero[:, None] * _SILENT
+    of_picked = of_means
+    if prior.pairs > len(of_means):  # the screen's luck would pass for a leak
+        of_picked = of_means.minimum(likelihoods.of_zero[:, None]).maximum(of_means * math.exp(-SCREENING_LUCK))
     starts = [prior]
     if restart:
         blank = replace(prior, leak_weights=(0.0, 0.0, 0.0), reciprocity=0.0)
         few = replace(blank, location=leaks.strong, spread=0.5, log_odds=-math.log(prior.pairs) / 2)
         starts += [few, replace(blank, spread=SPREAD, log_odds=-1.0, reciprocity=4.0)]
-    return max((_climb(start, likelihoods, offset, (leaks, of_means)) for start in starts), key=lambda x: x.score)
+    return max(
+        (_climb(start, likelihoods, offset, (leaks, of_means, of_picked)) for start in starts), key=lambda x: x.score
+    )
 
 
-def _climb(prior: Prior, likelihoods: Likelihoods, offset: Tensor, leaking: tuple[Leaks, Tensor] | None) -> Learned:
-    """Expectation-maximisation. `leaking` comes with each pair's likelihood under each half-normal distribution."""
+def _climb(
+    prior: Prior, likelihoods: Likelihoods, offset: Tensor, leaking: tuple[Leaks, Tensor, Tensor] | None
+) -> Learned:
+    """Expectation-maximisation. `leaking` comes with each pair's likelihood under each half-normal distribution,
+    and the same without the luck of having been picked.
+    """
     leaks, of_non_edge = leaking[0] if leaking else None, likelihoods.of_zero
+    unlisted = max(prior.pairs - len(offset), 0)  # screened out, and so taken for non-edges
     for step in range(12):
         sizes, chance = prior.edge_sizes(), prior.odds(offset, leaks).sigmoid()
         of_edge = likelihoods.of_sizes @ sizes + TINY
@@ -134,11 +148,14 @@ def _climb(prior: Prior, likelihoods: Likelihoods, offset: Tensor, leaking: tupl
         location = (float(by_size @ _LOG_SIZES) + prior.guess) / (edges + 1)
         squares = float(by_size @ (_LOG_SIZES - location) ** 2) + (location - prior.guess) ** 2 + 2 * SPREAD**2
         density = (edges + prior.pseudo_counts[0]) / (prior.pairs + sum(prior.pseudo_counts))
-        present = float(chance.mean().clamp(1e-12, 1 - 1e-12))
+        present = float(
+            ((chance.sum() + unlisted * expit(prior.log_odds)) / (len(chance) + unlisted)).clamp(1e-12, 1 - 1e-12)
+        )
         reciprocity = prior.reciprocity
         if leaks:
-            slope = (posterior - chance) @ leaks.returns - reciprocity / 9
-            reciprocity += min(2.0, float(slope / ((chance * (1 - chance)) @ leaks.returns**2 + 1 / 9)))
+            unseen = leaks.unlisted_returns * expit(prior.log_odds + reciprocity)
+            slope = (posterior - chance) @ leaks.returns - unseen - reciprocity / 9
+            reciprocity += min(2.0, float(slope / ((chance * (1 - chance)) @ leaks.returns**2 + unseen + 1 / 9)))
         prior = replace(
             prior,
             location=location,
@@ -147,13 +164,15 @@ def _climb(prior: Prior, likelihoods: Likelihoods, offset: Tensor, leaking: tupl
             reciprocity=max(reciprocity, 0.0),
         )
     score = float(marginal.log().sum()) - LEAK_COST * sum(map(bool, prior.leak_weights)) - prior.reciprocity**2 / 18
-    score += prior.pseudo_counts[0] * math.log(present) + prior.pseudo_counts[1] * math.log1p(-present)
+    score += prior.pseudo_counts[0] * math.log(present) + (prior.pseudo_counts[1] + unlisted) * math.log1p(-present)
+    if leaks:
+        score += leaks.unlisted_returns * (log_expit(-prior.log_odds - prior.reciprocity) - log_expit(-prior.log_odds))
     score -= ((prior.location - prior.guess) / SPREAD) ** 2 / 2
     return Learned(score, prior, of_edge.log() - (of_non_edge + TINY).log())
 
 
 def _with_better_leaks(
-    prior: Prior, as_edge: Tensor, non_edge_chance: Tensor, leaks: Leaks, of_means: Tensor
+    prior: Prior, as_edge: Tensor, non_edge_chance: Tensor, leaks: Leaks, of_means: Tensor, of_picked: Tensor
 ) -> tuple[Prior, Tensor]:
     """Searches one cause's weight at a time. Returns each pair's likelihood as a non-edge too."""
     best = torch.tensor(prior.leak_weights, dtype=torch.float64)
@@ -163,10 +182,11 @@ def _with_better_leaks(
         tried[:, cause] = best.new_tensor(values)
         # An echo, once found, stays: it fits much as wide-ranging edges do, and claims less.
         tried = tried[(tried[:, cause] <= limit) & ((tried[:, cause] > 0) | (cause != ECHO) | (best[cause] == 0))]
-        of_non_edge = of_means.T.gather(0, _leak_index(leaks, tried))
+        rows = _leak_index(leaks, tried)
+        of_non_edge = of_picked.T.gather(0, rows)
         scores = (as_edge + non_edge_chance * of_non_edge + TINY).log().sum(1) - LEAK_COST * (tried[:, cause] > 0)
         best = tried[scores.argmax()]
-    return replace(prior, leak_weights=tuple(best.tolist())), of_non_edge[scores.argmax()]
+    return replace(prior, leak_weights=tuple(best.tolist())), of_means.gather(1, rows[scores.argmax(), :, None])[:, 0]
 
 
 def _logit(chance: float) -> float:

@@ -130,11 +130,9 @@ def _reshape(
         gradient, curvature = gradient.sum(0, keepdim=True), curvature.sum(0, keepdim=True)
     pull = gradient + (curvature @ present[..., None])[..., 0]
     ridge, table = ((term.norm(timescales, atoms) / LARGEST_ATOM) ** 2).numpy(), atoms.numpy()
-    mixes = [
-        sparse_fit(*each, table, ridge, costs, least_share)
-        for each in zip(pull.numpy(), curvature.numpy(), strict=True)
-    ]
-    proposed = torch.tensor(np.array([mix.weights @ table[mix.atoms] for mix in mixes]))
+    proposed, paid = map(
+        torch.from_numpy, sparse_fit(pull.numpy(), curvature.numpy(), table, ridge, costs, least_share)
+    )
 
     change = present.new_zeros(len(targets), present.shape[1])
     change[targets] = proposed - present
@@ -143,7 +141,6 @@ def _reshape(
     )
     length = length[targets][: len(present)]
     response = (1 - length[:, None]) * present + length[:, None] * proposed
-    paid = present.new_tensor([np.count_nonzero(costs[mix.atoms]) for mix in mixes])
     return _Reshaped(intensity, response, paid, length == 1, _variance_from_shape(timescales, response, curvature))
 
 

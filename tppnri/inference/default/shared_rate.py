@@ -3,8 +3,10 @@
 import math
 
 import numpy as np
+import torch
 from scipy.ndimage import median_filter
 
+from tppnri import ranks
 from tppnri.inference.default.observations import Observations
 from tppnri.inference.default.timescales import Timescales
 
@@ -22,8 +24,8 @@ def shared_rate_from(data: Observations, timescales: Timescales) -> float:
     be shared.
     """
     frequent = (data.counts >= FREQUENT * data.counts.sum()).nonzero()[:, 0]
-    weight = (data.durations.sum() / data.counts)[data.events.target]
-    sums = data.events.sums.collect(frequent.expand(data.num_types, -1), weight)
+    weight = (data.durations.sum() / data.counts).float().index_select(0, data.events.target)
+    sums = data.events.collect(frequent.expand(data.num_types, -1), weight)
     found, squares = (each[frequent].flatten(0, 1) for each in sums)
     expected = data.exposure[frequent].repeat(len(frequent), 1)
     excess, error = found / expected - 1, squares.sqrt() / expected
@@ -41,6 +43,7 @@ def shared_rate_from(data: Observations, timescales: Timescales) -> float:
 
 def _keeps_time(data: Observations) -> bool:
     """Whether the events have a sharp period, which no cascade of random delays can keep."""
-    counts = np.histogram(data.events.sums.probes.time.numpy(), min(int(data.counts.sum()) + 1, MOST_BINS))[0]
+    counts = np.histogram(data.events.probes.time.numpy(), min(int(data.counts.sum()) + 1, MOST_BINS), data.span)[0]
+    counts = ranks.add_up(torch.from_numpy(counts)).numpy()
     power = np.abs(np.fft.rfft(counts - counts.mean())) ** 2
     return bool((power > SPECTRAL_LINE * median_filter(power, 41, mode="mirror"))[5:].any())

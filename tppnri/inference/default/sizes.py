@@ -10,10 +10,20 @@ from tppnri.errors import FitError
 from tppnri.inference.default import evidence
 from tppnri.inference.default.intensity import Intensity
 from tppnri.inference.default.leaks import measure_leaks
-from tppnri.inference.default.newton import expand, step_along
-from tppnri.inference.default.prior import ECHO, TINY, Likelihoods, learn, log_normal
+from tppnri.inference.default.newton import Quadratic, expand, step_along
+from tppnri.inference.default.prior import (
+    ECHO,
+    LOG_FAINT,
+    LOG_SILENT,
+    SIZES,
+    TINY,
+    Leaks,
+    Likelihoods,
+    learn,
+    log_normal,
+)
 from tppnri.inference.default.structure import predict_log_odds
-from tppnri.inference.default.term import COMMON, EDGE, SELF, Term
+from tppnri.inference.default.term import EDGE, SELF, Term
 from tppnri.inference.default.timescales import Timescales
 
 CERTAIN = 1e4  # log odds
@@ -26,7 +36,8 @@ LEAST_PRECISION = 0.5
 # Per type. In such dense blocks every pair has indirect routes, and leaks along them would only hide weak edges.
 MANY_SOURCES = 10
 LEAST_KEPT = 0.1  # of a size in one update: the curvature near 0 says little about the way back
-SOLVED_AT_ONCE = 2**23  # matrix entries
+SOLVED_AT_ONCE = 2**21  # matrix entries
+COLUMNS_AT_ONCE = 4096  # their grids of sizes stay in the cache
 
 
 class Stage(NamedTuple):
@@ -44,10 +55,11 @@ class Beliefs(NamedTuple):
 
 
 class _Priors(NamedTuple):
-    log_odds: Tensor  # [target, column]
-    edge_sizes: Tensor  # [target, column, size]
-    non_edge_sizes: Tensor
-    non_edge_zero: Tensor  # [target, column]
+    """Per column that has a source."""
+
+    log_odds: Tensor
+    edge_sizes: Tensor  # [kinds, sizes]: logs, the same for all columns of a kind
+    non_edge: Tensor  # the row of LOG_FAINT and LOG_SILENT
 
 
 def update_sizes(term: Term, intensity: Intensity, timescales: Timescales, beliefs: Beliefs, stage: Stage) -> Intensity:
@@ -59,27 +71,11 @@ def update_sizes(term: Term, intensity: Intensity, timescales: Timescales, belie
     before = torch.where(term.precision < 0, alone / 2 + 1, term.precision)
     # The likelihood's precision about one size when the others follow as far as their priors let them.
     precision = (1 / _solve(local.curvature, before + ridge, None) - before).clamp_min(1e-12)
-    if term.inhibits:
-        found = evidence.of_inhibition(size, trial, local.gradient, precision)
-    else:
+    if not term.inhibits:
         precision = precision.maximum(LEAST_PRECISION * alone)
-        found = evidence.of_excitation(size, trial, local, precision)
-    if not found.log_factor.isfinite().all():
-        raise FitError("The fit lost its numerical footing, so there is no result. Try a largest lag (--max-lag).")
-    sharing = (term.kind == EDGE) & ~term.has_own_shape
-    edges = float(term.probability[(term.kind == EDGE) & (term.precision >= 0)].sum())
-    cost = (term.shape_cost + sharing * SHARED_SHAPE_COST / max(edges, 1))[..., None]
-    # Choosing a shape flatters evidence for an edge, but never evidence against one.
-    log_factor = found.log_factor - cost.minimum(found.log_factor.relu() / 2 + term.shape_cost[..., None])
-
-    priors = _learn_priors(term, log_factor, timescales, intensity.data.source_counts, beliefs.stated, stage)
-    as_edge, as_non_edge = log_factor + priors.edge_sizes, log_factor + priors.non_edge_sizes
-    of_non_edge = torch.logaddexp(as_non_edge.logsumexp(-1), priors.non_edge_zero)
-    term.log_odds = priors.log_odds - BOTH_SIGNS_COST * beliefs.rival + as_edge.logsumexp(-1) - of_non_edge
-    if_edge, probability = as_edge.softmax(-1), term.log_odds.sigmoid()[..., None]
-    posterior = probability * if_edge + (1 - probability) * (as_non_edge - of_non_edge[..., None]).exp()
-    mean, variance = _mean_and_variance(posterior, found)
-    size_if_edge, term.variance_if_edge = _mean_and_variance(if_edge, found)
+    found = _weigh_sizes(term, local, precision)
+    priors = _learn_priors(term, found.log_factor, timescales, intensity.data.source_counts, beliefs.stated, stage)
+    term.log_odds, mean, variance, size_if_edge, term.variance_if_edge = _posteriors(term, found, priors, beliefs.rival)
     term.size_if_edge = size_if_edge.maximum(LEAST_KEPT * trial)
     term.z_score = (local.gradient + precision * size) / precision.sqrt()
 
@@ -93,6 +89,57 @@ def update_sizes(term: Term, intensity: Intensity, timescales: Timescales, belie
     intensity, length = step_along(intensity, term.inhibits, term.candidates, term.shape * change[..., None], slack)
     term.size = size + change * length[:, None]
     return intensity
+
+
+def _weigh_sizes(term: Term, local: Quadratic, precision: Tensor) -> evidence.Evidence:
+    """For the columns that have a source, less what choosing their shapes took."""
+    used, sharing = term.kind >= 0, (term.kind == EDGE) & ~term.has_own_shape
+    edges = float(term.probability[(term.kind == EDGE) & (term.precision >= 0)].sum())
+    cost = term.shape_cost + sharing * SHARED_SHAPE_COST / max(edges, 1)
+    found = evidence.Evidence(*term.size.new_empty(3, int(used.sum()), len(SIZES)))
+    columns = (
+        term.size,
+        term.size_if_edge,
+        local.gradient,
+        precision,
+        local.exposure,
+        local.profile.mT,
+        cost,
+        term.shape_cost,
+    )
+    parts = (x.split(COLUMNS_AT_ONCE) for x in (*found, *(column[used] for column in columns)))
+    for log_factor, mean, variance, size, trial, gradient, precision, exposure, profile, cost, own in zip(
+        *parts, strict=True
+    ):
+        if term.inhibits:
+            part = evidence.of_inhibition(size, trial, gradient, precision)
+        else:
+            part = evidence.of_excitation(trial, gradient, precision, exposure, profile)
+        if not part.log_factor.sum().isfinite():
+            raise FitError("The fit lost its numerical footing, so there is no result. Try a largest lag (--max-lag).")
+        # Choosing a shape flatters evidence for an edge, but never evidence against one.
+        log_factor[:] = part.log_factor - cost[:, None].minimum(part.log_factor.relu() / 2 + own[:, None])
+        mean[:], variance[:] = part.mean, part.variance
+    return found
+
+
+def _posteriors(term: Term, found: evidence.Evidence, priors: _Priors, rival: Tensor) -> Tensor:
+    """[5, target, column]: the log odds of an edge, the size's mean and variance, and those if there is an edge."""
+    used, results = term.kind >= 0, []
+    columns = term.kind[used], priors.log_odds - BOTH_SIGNS_COST * rival[used], priors.non_edge, *found
+    for kind, prior_odds, non_edge, *rest in zip(*(x.split(COLUMNS_AT_ONCE) for x in columns), strict=True):
+        part = evidence.Evidence(*rest)
+        as_edge, as_non_edge = part.log_factor + priors.edge_sizes[kind], part.log_factor + LOG_FAINT[non_edge]
+        of_non_edge = torch.logaddexp(as_non_edge.logsumexp(-1), LOG_SILENT[non_edge])
+        log_odds = prior_odds + as_edge.logsumexp(-1) - of_non_edge
+        if_edge, probability = as_edge.softmax(-1), log_odds.sigmoid()[:, None]
+        posterior = probability * if_edge + (1 - probability) * (as_non_edge - of_non_edge[:, None]).exp()
+        results.append(
+            torch.stack([log_odds, *_mean_and_variance(posterior, part), *_mean_and_variance(if_edge, part)])
+        )
+    blank = term.size.new_tensor([-CERTAIN, 0, 1e-16, 1, 0])[:, None, None].repeat(1, *used.shape)
+    blank[:, used] = torch.cat(results, 1)
+    return blank
 
 
 def _mean_and_variance(weights: Tensor, found: evidence.Evidence) -> tuple[Tensor, Tensor]:
@@ -120,47 +167,56 @@ def _solve(curvature: Tensor, diagonal: Tensor, right: Tensor | None) -> Tensor:
 def _learn_priors(
     term: Term, log_factor: Tensor, timescales: Timescales, counts: Tensor, stated: Tensor, stage: Stage
 ) -> _Priors:
-    """Updates `term.priors`, and spells them out for every column, as logs."""
-    log_odds = torch.where(term.kind == COMMON, CERTAIN, -CERTAIN).double()
-    edge_sizes = (log_normal(0.0, COMMON_SPREAD) + TINY).log().repeat(*term.kind.shape, 1)
-    priors = _Priors(log_odds, edge_sizes, torch.full_like(log_factor, -CERTAIN * 1e6), torch.zeros_like(log_odds))
+    """Updates `term.priors`, and spells them out for the columns that have a source."""
+    kinds, stated = term.kind[term.kind >= 0], stated[term.kind >= 0]
+    log_odds, non_edge = torch.full_like(stated, CERTAIN), torch.full_like(kinds, -1)
     for kind in (EDGE, SELF):
-        columns, prior = term.kind == kind, term.priors[kind]
-        if not columns.any():
+        if not (columns := kinds == kind).any():
             continue
-        graph = kind == EDGE and not term.inhibits
         likelihoods = Likelihoods.from_log_factors(log_factor[columns])
-        leaks = measure_leaks(term, timescales, counts) if graph and stage.leaks else None
-        structured = graph and term.structure is not None
-        offset = term.structure if graph and term.structure is not None else torch.zeros_like(likelihoods.of_zero)
-        if leaks and structured:  # the structure has its own term for reciprocity
-            leaks = leaks._replace(returns=torch.zeros_like(offset))
-            if term.probability[columns].sum() >= MANY_SOURCES * len(columns):
-                leaks.causes[:ECHO] = 0
-        _, prior, pair_factor = learn(prior, likelihoods, offset, leaks, restart=not structured)
-        odds = prior.odds(offset, leaks)
-        if graph and stage.structure:
-            density = (odds + pair_factor).sigmoid().mean()
-            predicted = predict_log_odds(_as_square(term, columns), pair_factor, float(density))
-            if predicted is not None and structured:  # half a step, since the evidence answers to it in turn
-                predicted = (predicted + odds) / 2
-            term.structure = None if predicted is None else predicted - predicted.mean()
-            if predicted is not None:
-                odds, prior = predicted, replace(prior, log_odds=float(predicted.mean()), reciprocity=0.0)
-            elif structured:
-                prior = replace(prior, log_odds=float(density.logit(1e-9)))
-                odds = torch.full_like(odds, prior.log_odds)
-        term.priors[kind] = prior
+        if kind == EDGE and not term.inhibits:
+            leaks = measure_leaks(term, timescales, counts) if stage.leaks else None
+            odds, leaks = _learn_graph_prior(term, likelihoods, leaks, stage)
+            if leaks:
+                non_edge[columns] = term.priors[EDGE].non_edge_rows(leaks)
+        else:
+            offset = torch.zeros_like(likelihoods.of_zero)
+            term.priors[kind] = learn(term.priors[kind], likelihoods, offset, None, restart=False).prior
+            odds = term.priors[kind].odds(offset, None)
         log_odds[columns] = torch.where(stated[columns].isnan(), odds, stated[columns])
-        edge_sizes[columns] = (prior.edge_sizes() + TINY).log()
-        if leaks:
-            faint, silent = prior.non_edge_sizes(leaks)
-            priors.non_edge_sizes[columns], priors.non_edge_zero[columns] = faint.log(), silent.log()
-    return priors
+    sizes = [*(prior.edge_sizes() for prior in term.priors), log_normal(0.0, COMMON_SPREAD)]
+    return _Priors(log_odds, (torch.stack(sizes) + TINY).log(), non_edge)
 
 
-def _as_square(term: Term, columns: Tensor) -> Tensor:
+def _learn_graph_prior(
+    term: Term, likelihoods: Likelihoods, leaks: Leaks | None, stage: Stage
+) -> tuple[Tensor, Leaks | None]:
+    """Updates the prior of exciting edges. Returns their log odds, and the leaks that go with them."""
+    columns, structured = term.kind == EDGE, term.structure is not None
+    offset = torch.zeros_like(likelihoods.of_zero) if term.structure is None else term.structure
+    if leaks and structured:  # the structure has its own term for reciprocity
+        leaks = leaks._replace(returns=torch.zeros_like(offset), unlisted_returns=0.0)
+        if term.probability[columns].sum() >= MANY_SOURCES * len(columns):
+            leaks.causes[:ECHO] = 0
+    _, prior, pair_factor = learn(term.priors[EDGE], likelihoods, offset, leaks, restart=not structured)
+    odds = prior.odds(offset, leaks)
+    if stage.structure:
+        density = (odds + pair_factor).sigmoid().mean()
+        predicted = predict_log_odds(_as_square(term), pair_factor, float(density))
+        if predicted is not None and structured:  # half a step, since the evidence answers to it in turn
+            predicted = (predicted + odds) / 2
+        term.structure = None if predicted is None else predicted - predicted.mean()
+        if predicted is not None:
+            odds, prior = predicted, replace(prior, log_odds=float(predicted.mean()), reciprocity=0.0)
+        elif structured:
+            prior = replace(prior, log_odds=float(density.logit(1e-9)))
+            odds = torch.full_like(odds, prior.log_odds)
+    term.priors[EDGE] = prior
+    return odds, leaks
+
+
+def _as_square(term: Term) -> Tensor:
     """[target, source]. The candidates are in rising order, so the true entries keep theirs."""
-    square = torch.zeros(len(columns), len(columns), dtype=torch.bool)
-    square[columns.nonzero()[:, 0], term.candidates[columns]] = True
+    square = torch.zeros(len(term.kind), len(term.kind), dtype=torch.bool)
+    square[term.edge_pairs[::-1]] = True
     return square

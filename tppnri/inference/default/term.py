@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -80,6 +81,18 @@ class Term:
             priors=[Prior.of_edges(typical[EDGE], types), Prior.of_selves(typical[SELF], types)],
         )
 
+    def with_candidates(self, candidates: Tensor, counts: Tensor) -> Self:
+        """The columns that stay keep all that was learned of them."""
+        fresh, known = self.start(self.inhibits, candidates, counts), self.candidates.sort()
+        for kind, shape in enumerate(self.shared):
+            fresh.share(kind, shape)
+        column = known.indices.gather(1, torch.searchsorted(known.values, candidates).clamp_max(self.kind.shape[1] - 1))
+        stays = (self.candidates.gather(1, column) == candidates) & (fresh.kind >= 0)
+        for name, values in vars(fresh).items():
+            if isinstance(values, Tensor) and name != "shared":
+                values[stays] = getattr(self, name)[stays.nonzero()[:, 0], column[stays]]
+        return replace(fresh, priors=self.priors, shared_rate_from=self.shared_rate_from)
+
     def state(self) -> dict[str, Any]:
         return {**vars(self), "priors": [vars(prior) for prior in self.priors]}
 
@@ -90,6 +103,12 @@ class Term:
     @property
     def probability(self) -> Tensor:
         return self.log_odds.sigmoid() * (self.kind >= 0)
+
+    @property
+    def edge_pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The source and the target of each EDGE column."""
+        target, column = np.nonzero((self.kind == EDGE).numpy())
+        return self.candidates.numpy()[target, column], target.copy()
 
     @property
     def response(self) -> Tensor:
@@ -106,7 +125,7 @@ class Term:
 
     def written_into(self, intensity: Intensity) -> Intensity:
         rows = [intensity.data.events, *([intensity.samples] if self.inhibits and intensity.samples else [])]
-        values = [each.sums.respond(self.candidates, self.response).clamp_min_(0) for each in rows]
+        values = [each.respond(self.candidates, self.response).clamp_min_(0) for each in rows]
         if self.inhibits:
             return replace(intensity, lowered=values[0], lowered_at_samples=values[1])
         return replace(intensity, added=values[0])

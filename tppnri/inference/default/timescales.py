@@ -42,8 +42,9 @@ class Timescales:
         shortest, short = _short_gaps(events) / self.time_unit
         fastest = max(min(shortest, short / 10), self.tick)
         slowest = min(self.sequence_length / 2.5, self.max_lag / 2, MOST_GAPS)
-        # Where one end must go, keep ten mean gaps within reach, unless that would lose a tenth of the gaps.
-        slowest = min(slowest, max(fastest * MOST_SPAN, min(10.0, short / 3 * MOST_SPAN or np.inf)))
+        # Where one end must go, keep a few gaps of one type within reach, unless that would lose a tenth of the gaps.
+        reach = max(10.0, 4.0 * events.num_types)
+        slowest = min(slowest, max(fastest * MOST_SPAN, min(reach, short / 3 * MOST_SPAN or np.inf)))
         fastest = slowest / np.clip(slowest / (fastest or 1e-300), LEAST_SPAN, MOST_SPAN)
         self.rate = torch.tensor(1 / np.geomspace(fastest, slowest, TIMESCALES)).float().double()
 

@@ -5,6 +5,7 @@ import torch
 
 from tppnri.events import Events
 from tppnri.inference.options import FitOptions, Progress
+from tppnri.inference.pairs import every_pair
 from tppnri.inference.paper.effects import EffectMeter
 from tppnri.inference.paper.schedule import Schedule
 from tppnri.inference.paper.trainer import Trainer
@@ -34,7 +35,7 @@ def fit_paper(train: Events, validation: Events, everything: Events, options: Fi
         log_base=log_base,
         time_unit=trainer.time_unit,
         inputs=options.inputs,
-        pairs=pair_table(measures, credibility > 0, credibility, options.known, too_few),
+        pairs=pair_table(measures, credibility > 0, credibility, options.known(*every_pair(len(graph))), too_few),
         base_rate=np.where(options.inputs, np.nan, log_base.double().exp().numpy() / trainer.time_unit),
         self_strength=np.where(options.inputs, np.nan, effects.strength.diagonal()),
         log_likelihood=schedule.position.best_score,

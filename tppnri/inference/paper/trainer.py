@@ -13,6 +13,7 @@ from tppnri import ops, ranks
 from tppnri.events import Events
 from tppnri.events.ragged import inner_gaps
 from tppnri.inference.options import FitOptions
+from tppnri.inference.pairs import every_pair
 from tppnri.inference.paper.pieces import Pieces
 from tppnri.inference.paper.posterior import EdgePosterior
 from tppnri.nn import MessagePassingTPP
@@ -42,8 +43,8 @@ class Trainer:
         self._lowest_log_rate = math.log(self.time_unit / options.max_lag) if options.max_lag else -math.inf
         self.mask = torch.from_numpy(options.inputs).to(self.device)
 
-        prior = np.full(options.known.shape, np.nan) if options.prior is None else options.prior
-        self.posterior = EdgePosterior(np.nan_to_num(prior, nan=SPARSE_PRIOR), options.known)
+        pairs = every_pair(events.num_types)
+        self.posterior = EdgePosterior(np.nan_to_num(options.prior.at(*pairs), nan=SPARSE_PRIOR), options.known(*pairs))
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(options.seed)
             self.module = MessagePassingTPP(events.num_types, options.hidden_size, "paper")

@@ -5,6 +5,27 @@ own probes and candidates, however many other types and events there are.
 """
 
 from tppnri.ops.traces.sums import TraceSums
-from tppnri.ops.traces.types import NO_SOURCE, TIMESCALES, Moments, Probes, ProbeWeights, Sources
+from tppnri.ops.traces.types import (
+    NO_SOURCE,
+    SCREENED_TIMESCALES,
+    TIMESCALES,
+    Moments,
+    Probes,
+    ProbeWeights,
+    Screen,
+    Shares,
+    Sources,
+)
 
-__all__ = ["NO_SOURCE", "TIMESCALES", "Moments", "ProbeWeights", "Probes", "Sources", "TraceSums"]
+__all__ = [
+    "NO_SOURCE",
+    "SCREENED_TIMESCALES",
+    "TIMESCALES",
+    "Moments",
+    "ProbeWeights",
+    "Probes",
+    "Screen",
+    "Shares",
+    "Sources",
+    "TraceSums",
+]

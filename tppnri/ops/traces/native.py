@@ -1,4 +1,4 @@
-"""The sums over traces on the kernels of csrc/cpu/traces.h and moments.h."""
+"""The sums over traces on the kernels of csrc/cpu/traces.h and its neighbours."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,39 +8,36 @@ from torch import Tensor
 
 from tppnri.ops import cpu
 from tppnri.ops.pointers import addresses
-from tppnri.ops.traces.types import TIMESCALES, Moments, Probes, ProbeWeights, Sources
+from tppnri.ops.traces.types import TIMESCALES, Moments, ProbeWeights, Problem, Screen, Shares
 
 
 def _launch(
-    name: str,
-    problem: tuple[Sources, Probes, Tensor],
-    settings: Sequence[Any],
-    inputs: Sequence[Tensor | None],
-    outputs: Sequence[Tensor],
+    name: str, problem: Problem, candidates: Tensor | None, settings: Sequence[Any], arrays: Sequence[Tensor | None]
 ) -> None:
-    sources, probes, candidates = problem
-    candidates = candidates.to(torch.int32).contiguous()
-    floats = [None if tensor is None else tensor.float().contiguous() for tensor in inputs]
-    traces = (*candidates.shape, len(probes.time), addresses(*sources, *probes, candidates))
-    kernel = getattr(cpu._cpu, name)
-    kernel(cpu.instruction_set(), torch.get_num_threads(), traces, *settings, addresses(*floats, *outputs))
+    sources, probes, probes_of = problem
+    listed = (probes_of[:, None] if candidates is None else candidates).to(torch.int32).contiguous()
+    traces = (*listed.shape, len(probes.time), addresses(*sources, *probes, probes_of, listed))
+    getattr(cpu._cpu, name)(cpu.instruction_set(), torch.get_num_threads(), traces, *settings, addresses(*arrays))
 
 
-def respond(sources: Sources, probes: Probes, candidates: Tensor, coefficients: Tensor) -> Tensor:
-    response = torch.empty_like(probes.time)
-    _launch("respond", (sources, probes, candidates), (), [coefficients], [response])
+def _floats(*tensors: Tensor | None) -> list[Tensor | None]:
+    return [None if tensor is None else tensor.float().contiguous() for tensor in tensors]
+
+
+def respond(problem: Problem, candidates: Tensor, coefficients: Tensor) -> Tensor:
+    response = torch.zeros_like(problem.probes.time, dtype=torch.float32)
+    _launch("respond", problem, candidates, (), [*_floats(coefficients), response])
     return response
 
 
-def collect(sources: Sources, probes: Probes, candidates: Tensor, weight: Tensor) -> Tensor:
-    sums = probes.time.new_zeros(*candidates.shape, 2, TIMESCALES)
-    _launch("collect", (sources, probes, candidates), (), [weight], [sums])
+def collect(problem: Problem, candidates: Tensor, weight: Tensor) -> Tensor:
+    sums = problem.probes.time.new_zeros(*candidates.shape, 2, TIMESCALES)
+    _launch("collect", problem, candidates, (), [*_floats(weight), sums])
     return sums
 
 
 def moments(
-    sources: Sources,
-    probes: Probes,
+    problem: Problem,
     candidates: Tensor,
     mixing: Tensor,
     weights: ProbeWeights,
@@ -50,7 +47,28 @@ def moments(
     by_timescale, (types, width) = mixing.dim() == 2, candidates.shape
     features = TIMESCALES if by_timescale else width
     shapes = (features,), (features + 1, features + 1), (4, features)
-    sums = Moments(*(probes.time.new_zeros(types, *shape) for shape in shapes))
-    inputs = [mixing, *weights, *(sizes or (None, None))]
-    _launch("moments", (sources, probes, candidates), (by_timescale, shrinkage), inputs, sums)
+    sums = Moments(*(problem.probes.time.new_zeros(types, *shape) for shape in shapes))
+    inputs = _floats(mixing, *weights, *(sizes or (None, None)))
+    _launch("moments", problem, candidates, (by_timescale, shrinkage), [*inputs, *sums])
     return sums
+
+
+def shares(
+    problem: Problem, base: Tensor, added: Tensor, lowered: Tensor | None, out: tuple[Tensor, Tensor] | None
+) -> Shares:
+    base = base.double().contiguous()
+    credited, totals = torch.zeros_like(base), base.new_zeros(3, len(base))
+    each = out or (None, None)
+    _launch("shares", problem, None, base.shape[1:], [base, *_floats(added, lowered), credited, totals, *each])
+    return Shares(credited, totals)
+
+
+def screen(problem: Problem, task: Screen) -> Tensor:
+    promise = torch.empty(len(task.jump), len(task.sources), dtype=torch.float32, device="cpu")
+    arrays = [
+        task.sources.to(torch.int32).contiguous(),
+        *_floats(task.rate, task.expected.T, task.weight, task.jump),
+        promise,
+    ]
+    _launch("screen", problem, None, task.sources.shape, arrays)
+    return promise

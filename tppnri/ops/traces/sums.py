@@ -5,10 +5,21 @@ from torch import Tensor
 
 from tppnri.ops.backends import resolve_backend
 from tppnri.ops.traces import native, reference
-from tppnri.ops.traces.types import NO_SOURCE, TIMESCALES, Moments, Probes, ProbeWeights, Sources
+from tppnri.ops.traces.types import (
+    NO_SOURCE,
+    SCREENED_TIMESCALES,
+    TIMESCALES,
+    Moments,
+    Probes,
+    ProbeWeights,
+    Problem,
+    Screen,
+    Shares,
+    Sources,
+)
 
 _SOURCE_DTYPES = torch.float32, torch.float64, torch.int32, torch.int32
-_PROBE_DTYPES = torch.float64, torch.int32, torch.int32, torch.int64
+_PROBE_DTYPES = torch.float64, torch.int32, torch.int32, torch.int32
 
 
 def _within(indices: Tensor, low: int, high: int) -> bool:
@@ -32,18 +43,20 @@ class TraceSums:
         _require(sources.rate.shape == (TIMESCALES,) and all(x.shape == (events,) for x in sources[1:]), "sources")
         _require(all(x.shape == (count,) for x in probes) and _within(probes.seen, 0, events), "probes")
         _require(_within(sources.type, 0, num_types - 1) and _within(probes.target, 0, num_types - 1), "types")
-        _require(_within(probes.sequence, 0, 2**31 - 1), "sequences")
+        _require(_within(probes.sequence, 0, 2**31 - 1) and max(events, count) < 2**31, "sequences")
+        _require(all((x[1:] >= x[:-1]).all() for x in (probes.sequence, probes.seen)), "probes")
+        self.probes_of = torch.bincount(self.probes.target, minlength=num_types)
+        self._problem = Problem(self.sources, self.probes, self.probes_of)
 
     def respond(self, candidates: Tensor, coefficients: Tensor) -> Tensor:
-        """[probes]: the sum of each probe's traces times `coefficients` [D, K, TIMESCALES]."""
+        """[probes] float32: the sum of each probe's traces times `coefficients` [D, K, TIMESCALES]."""
         _require(coefficients.shape == (*candidates.shape, TIMESCALES), "coefficients")
-        return self._backend.respond(*self._problem(candidates), coefficients)
+        return self._backend.respond(self._problem, self._checked(candidates), coefficients)
 
-    def collect(self, candidates: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
-        """[D, K, TIMESCALES]: the sums of weight * trace, and of its square, over each target's probes."""
+    def collect(self, candidates: Tensor, weight: Tensor) -> Tensor:
+        """[2, D, K, TIMESCALES]: the sums of weight * trace, and of its square, over each target's probes."""
         _require(weight.shape == self.probes.time.shape, "weights")
-        sums = self._backend.collect(*self._problem(candidates), weight)
-        return sums[:, :, 0], sums[:, :, 1]
+        return self._backend.collect(self._problem, self._checked(candidates), weight).permute(2, 0, 1, 3)
 
     def moments(
         self,
@@ -60,9 +73,43 @@ class TraceSums:
         _require(mixing.shape in (candidates.shape, (*candidates.shape, TIMESCALES)), "coefficients")
         _require(all(weight.shape == self.probes.time.shape for weight in weights), "weights")
         _require(not sizes or (mixing.dim() == 3 and all(size.shape == candidates.shape for size in sizes)), "sizes")
-        return self._backend.moments(*self._problem(candidates), mixing, weights, shrinkage, sizes)
+        return self._backend.moments(self._problem, self._checked(candidates), mixing, weights, shrinkage, sizes)
 
-    def _problem(self, candidates: Tensor) -> tuple[Sources, Probes, Tensor]:
+    def shares(self, base: Tensor, added: Tensor, lowered: Tensor | None = None) -> Shares:
+        """`base` is [D, sequences], or [D, 1] if they share it. `added` and `lowered` are [probes]."""
+        return self._shares(base, added, lowered, None)
+
+    def weights(self, base: Tensor, added: Tensor, lowered: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """[probes] float32: the inverse of the rate, and the share, of which `shares` gives the sums."""
+        inverse, share = (torch.empty_like(self.probes.time, dtype=torch.float32) for _ in range(2))
+        self._shares(base, added, lowered, (inverse, share))
+        return inverse, share
+
+    def _shares(self, base: Tensor, added: Tensor, lowered: Tensor | None, out: tuple[Tensor, Tensor] | None) -> Shares:
+        _require(base.dim() == 2 and len(base) == self.num_types and base.shape[1] > 0, "base rates")
+        _require(base.shape[1] == 1 or _within(self.probes.sequence[-1:], 0, base.shape[1] - 1), "base rates")
+        _require(all(x is None or x.shape == self.probes.time.shape for x in (added, lowered)), "rates")
+        return self._backend.shares(self._problem, base, added, lowered, out)
+
+    def screen(self, task: Screen) -> Tensor:
+        """[D, M] float32: the evidence, in nats, that a sum of `collect` is not as expected, at its best timescale.
+
+        An excess is judged as a Poisson count of as many equal terms as its sum of squares implies, so that one close
+        coincidence does not count as many. A shortfall is judged as normal, and counts half: drifting rates make many.
+        """
+        count = len(task.sources)
+        shapes = (
+            (count,),
+            (SCREENED_TIMESCALES,),
+            (count, SCREENED_TIMESCALES),
+            self.probes.time.shape,
+            (self.num_types,),
+        )
+        _require(all(x.shape == shape for x, shape in zip(task, shapes, strict=True)), "screened sources")
+        _require(_within(task.sources, 0, self.num_types - 1) and len(task.sources.unique()) == count, "candidates")
+        return self._backend.screen(self._problem, task)
+
+    def _checked(self, candidates: Tensor) -> Tensor:
         _require(candidates.dim() == 2 and len(candidates) == self.num_types, "candidates")
         _require(_within(candidates, NO_SOURCE, self.num_types + 1), "candidates")
-        return self.sources, self.probes, candidates
+        return candidates

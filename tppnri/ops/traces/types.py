@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-TIMESCALES = 16
+TIMESCALES, SCREENED_TIMESCALES = 16, 8
 NO_SOURCE = -1  # as a candidate. D stands for events of every type, and D + 1 for one event at time 0.
 
 
@@ -23,7 +23,32 @@ class Probes(NamedTuple):
     time: Tensor  # [probes] float64
     target: Tensor  # [probes] int32
     sequence: Tensor  # [probes] int32
-    seen: Tensor  # [probes] int64: how many applied events come before
+    seen: Tensor  # [probes] int32: how many applied events come before
+
+
+class Problem(NamedTuple):
+    """Checked, as the implementations receive it."""
+
+    sources: Sources
+    probes: Probes
+    probes_of: Tensor  # [D] int64: how many probes each target has
+
+
+class Shares(NamedTuple):
+    """Of the rate at each probe, base * exp(-lowered) + added, and of its first term's share in it."""
+
+    credited: Tensor  # [D, sequences or 1] float64: sums of the shares
+    totals: Tensor  # [3, D] float64: sums of the log rates, of the squared shares and of the rates
+
+
+class Screen(NamedTuple):
+    """What `TraceSums.screen` asks about M sources, on SCREENED_TIMESCALES timescales."""
+
+    sources: Tensor  # [M], all different
+    rate: Tensor  # [SCREENED_TIMESCALES]
+    expected: Tensor  # [M, SCREENED_TIMESCALES]: the sum of weight * trace where the source has no effect
+    weight: Tensor  # [probes]
+    jump: Tensor  # [D]: the variance of that sum over its mean; 0 leaves the target out
 
 
 class ProbeWeights(NamedTuple):
@@ -35,7 +60,7 @@ class ProbeWeights(NamedTuple):
 
 
 class Moments(NamedTuple):
-    """Sums over each target's probes, for F features x. With z = (scale * x, anchor), all in float64."""
+    """Float64 sums for each target that has a candidate, over F features x. Here z = (scale * x, anchor)."""
 
     first: Tensor  # [D, F]: of slope * x
     gram: Tensor  # [D, F + 1, F + 1]: of z z', less u u' / (u[F] + shrinkage) for each sequence's sum u of anchor * z

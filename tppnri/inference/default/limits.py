@@ -1,0 +1,31 @@
+"""Refuses a fit that is past the stated limits, or would not fit in memory."""
+
+from tppnri import memory
+from tppnri.errors import InputError
+from tppnri.events import Events
+from tppnri.inference.default.candidates import Choice
+
+MOST_TYPES, MOST_EVENTS = 50_000, 500_000_000
+# Bytes at the peak, on top of the events themselves. Fitted to measured peaks.
+PER_EVENT, PER_CELL, PER_COLUMN, PER_CURVATURE = 120, 100, 3000, 16
+USUAL_CANDIDATES = 20
+LEAST_EVENTS_PER_CELL = 0.1  # with fewer, nothing is kept per type and sequence
+
+
+def refuse_if_too_large(events: Events, choice: Choice) -> None:
+    types, count = events.num_types, events.num_events
+    if types > MOST_TYPES:
+        raise InputError(
+            f"There are {types:,} types, and the default variant takes {MOST_TYPES:,} at most. Check that the type "
+            "column holds no identifiers. Then keep the most frequent types, or group them."
+        )
+    if count > MOST_EVENTS:
+        raise InputError(f"There are {count:,} events, and a fit takes {MOST_EVENTS:,} at most. Fit a shorter period.")
+    columns = USUAL_CANDIDATES if choice.screens else types
+    needed = PER_EVENT * count + types * (PER_COLUMN * columns + PER_CURVATURE * choice.cap**2)
+    if count >= LEAST_EVENTS_PER_CELL * len(events) * types:
+        needed += PER_CELL * len(events) * types
+    cure = "Fit a shorter period (--start, --end), fewer sequences or fewer types, or use a larger machine."
+    if choice.options.pins.usual == 1:
+        cure = "A full graph has a pair for every two types. Leave --graph out, or keep fewer types."
+    memory.require(needed, f"Fitting {count:,} events of {types:,} types", cure)
