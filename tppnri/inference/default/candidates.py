@@ -26,17 +26,22 @@ PAIRS_AT_ONCE = 2**23
 
 def score_timescales(intensity: Intensity, candidates: Tensor) -> Tensor:
     """[target, column, timescale]: by how many standard errors events exceed the model's in the wake of the source."""
-    data = intensity.data
-    found, squares = data.events.collect(candidates, intensity.weights_of_excitation().slope)
+    data, weight = intensity.data, intensity.weights_of_excitation().slope
+    found, squares = data.events.collect(candidates, weight)
     expected = data.exposure[candidates]
     # Where events are missing, they cannot show the variance that they would have had.
-    variance = torch.where(found < expected, squares.maximum(expected * _jump(intensity)[:, None, None]), squares)
+    variance = torch.where(found < expected, squares.maximum(expected * _jump(intensity, weight)[:, None, None]), squares)
     return (found - expected) / (variance * intensity.dispersion[:, None, None] + 1e-20).sqrt()
 
 
-def _jump(intensity: Intensity) -> Tensor:
-    """Per target, the variance over the mean of a sum of traces that are divided by a constant intensity."""
-    return intensity.data.durations.sum() / (2 * intensity.data.counts)
+def _jump(intensity: Intensity, weight: Tensor) -> Tensor:
+    """Per target, the variance over the mean of a sum of traces times `weight`, which is 1 / intensity.
+
+    That is half the weight's mean over time, which for a bursty target is far more than its mean gap.
+    """
+    data = intensity.data
+    duration = data.durations.sum()
+    return (data.events.total(weight.square())[:, 0] / duration).maximum(duration / data.counts) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +138,7 @@ class Choice:
         data, asked = intensity.data, torch.from_numpy(self._targets & (self.options.pins.usual == UNKNOWN))
         asked &= data.counts > 0
         weight = intensity.weights_of_excitation().slope * asked.index_select(0, data.events.target)
-        jump = torch.where(asked & torch.from_numpy(data.own), _jump(intensity), 0)
+        jump = torch.where(asked & torch.from_numpy(data.own), _jump(intensity, weight), 0)
         return Screen(torch.arange(len(asked)), timescales.rate[spread], data.exposure[:, spread], weight, jump)
 
     def _head_starts(self, found: PairValues) -> PairValues:

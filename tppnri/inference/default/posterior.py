@@ -31,6 +31,7 @@ MANY_SEQUENCES = 50
 NOTABLE_COMMON_SHARE = 0.15
 MOST_INHIBITORS = 12
 DEEPEST_INHIBITION = 40.0  # nats: the data may allow any depth, but one stray event would then cost dearly
+OCCAM_FACTOR = 2.0  # nats: by about this much a Bayes factor falls short of the likelihood at the best size
 FALSE_ALARM = 0.2  # the search ends if no pair is this likely to inhibit
 
 
@@ -102,7 +103,9 @@ class Posterior:
         """What the edges explain no longer crowds out the rest, and sources that came to nothing make room."""
         found = PairValues(len(self.choice.counts), 0.0)
         for term in self.terms:
-            evidence = term.z_score[term.kind == EDGE].relu().numpy() ** 2 / 2
+            # A few close coincidences have a small z-score, but a large Bayes factor.
+            factor = term.log_odds - term.priors[EDGE].log_odds + OCCAM_FACTOR
+            evidence = (term.z_score.relu() ** 2 / 2).maximum(factor)[term.kind == EDGE].numpy()
             found = found.updated(*term.edge_pairs, np.maximum(evidence, found.at(*term.edge_pairs)))
         candidates = self.choice.candidates(self.intensity, self.timescales, found)
         self.excitation = self.excitation.with_candidates(candidates, torch.tensor(self.choice.counts).double())
