@@ -56,12 +56,12 @@ void leave_out(const std::string& instruction_set, int threads, const ProblemArg
   kernels(instruction_set).leave_out(make_problem(problem), task, threads);
 }
 
-using TracesArgument = std::tuple<int, int, int64_t, std::array<uintptr_t, 10>>;
+using TracesArgument = std::tuple<int, int64_t, std::array<uintptr_t, 11>>;
 
 Traces make_traces(const TracesArgument& argument) {
-  const auto& [types, width, probes, arrays] = argument;
-  const Addresses<10> a{arrays};
-  return {types, width, probes, a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9]};
+  const auto& [types, probes, arrays] = argument;
+  const Addresses<11> a{arrays};
+  return {types, probes, a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10]};
 }
 
 void respond(const std::string& instruction_set, int threads, const TracesArgument& traces,
@@ -75,9 +75,10 @@ void collect(const std::string& instruction_set, int threads, const TracesArgume
 }
 
 void moments(const std::string& instruction_set, int threads, const TracesArgument& traces, bool by_timescale,
-             double shrinkage, const std::array<uintptr_t, 9>& arrays) {
-  const Addresses<9> a{arrays};
-  const Moments task{by_timescale, shrinkage, a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8]};
+             double shrinkage, int64_t features, const std::array<uintptr_t, 11>& arrays) {
+  const Addresses<11> a{arrays};
+  const Moments task{by_timescale, shrinkage, features, a[0], a[1], a[2], a[3],
+                     a[4],         a[5],      a[6],     a[7], a[8], a[9], a[10]};
   kernels(instruction_set).moments(make_traces(traces), task, threads);
 }
 

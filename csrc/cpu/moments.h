@@ -9,19 +9,18 @@ namespace {
 // One target's sums. Rows wait in a batch, so that the Gram matrix is visited once per kBatch of them.
 class TargetMoments {
  public:
-  // Of the `room` features that the results have, those past the first `features` are 0.
-  TargetMoments(const Moments& task, int64_t target, int features, int room)
+  TargetMoments(const Moments& task, int64_t target, int features)
       : task_(task),
-        target_(target),
+        start_(task.first_feature[target]),
+        gram_(task.gram + task.gram_start[target]),
         features_(features),
-        room_(room),
         vectors_(vectors_for(features + 1)),
         memory_((kBatch + kSumRows) * vectors_) {}
 
   TPPNRI_INLINED void fetch_next() const {
     fetch(memory_ + rows_ * vectors_, vectors_);
     fetch(sums(kFirst), (task_.size ? kSumRows : kProfile) * vectors_);
-    if (task_.size) fetch(task_.size + target_ * room_, features_), fetch(task_.trial + target_ * room_, features_);
+    if (task_.size) fetch(task_.size + start_, features_), fetch(task_.trial + start_, features_);
   }
 
   // `x` holds the features, with room for the anchor after them.
@@ -44,14 +43,10 @@ class TargetMoments {
   void finish() {
     close_sequence();
     flush();
-    const int64_t side = room_ + 1;
-    double* gram = task_.gram + target_ * side * side;
+    const int64_t side = features_ + 1;
     for (int64_t i = 0; i <= features_; ++i) {
-      for (int64_t j = 0; j < i; ++j) gram[i * side + j] = gram[j * side + i];
+      for (int64_t j = 0; j < i; ++j) gram_[i * side + j] = gram_[j * side + i];
     }
-    // The anchor moves to the last column and row.
-    for (int64_t i = 0; i <= features_; ++i) std::swap(gram[i * side + features_], gram[i * side + room_]);
-    for (int64_t j = 0; j < side; ++j) std::swap(gram[features_ * side + j], gram[room_ * side + j]);
   }
 
  private:
@@ -67,7 +62,7 @@ class TargetMoments {
 
   // What the event's log-intensity would be with each size alone moved to 0 or to its trial value.
   TPPNRI_INLINED void add_profile(const Vec* row) {
-    const float *size = task_.size + target_ * room_, *trial = task_.trial + target_ * room_;
+    const float *size = task_.size + start_, *trial = task_.trial + start_;
     Vec* profile = sums(kProfile);
     for (int v = 0; v * kLanes < features_; ++v) {
       const int left = features_ - v * kLanes;
@@ -91,8 +86,7 @@ class TargetMoments {
   }
 
   void flush() {
-    const int64_t side = features_ + 1, stride = room_ + 1;
-    double* gram = task_.gram + target_ * stride * stride;
+    const int64_t side = features_ + 1;
     for (int v = 0; v < vectors_; ++v) {
       const int columns = std::min<int>(kLanes, side - v * kLanes);
       for (int top = 0; top < std::min<int>(side, (v + 1) * kLanes); top += kLanes) {
@@ -106,21 +100,22 @@ class TargetMoments {
         TPPNRI_UNROLL
         for (int i = 0; i < kLanes; ++i) spilled[i] = tile[i];
         for (int i = 0; i < kLanes && top + i < side; ++i) {
-          double* to = gram + (top + i) * stride + v * kLanes;
+          double* to = gram_ + (top + i) * side + v * kLanes;
           columns == kLanes ? drain(floats(spilled + i), kLanes, to) : drain(floats(spilled + i), columns, to);
         }
       }
     }
-    drain(floats(sums(kFirst)), features_, task_.first + target_ * room_);
+    drain(floats(sums(kFirst)), features_, task_.first + start_);
     for (int i = 0; task_.size && i < 4; ++i) {
-      drain(floats(sums(kProfile + i)), features_, task_.profile + (target_ * 4 + i) * room_);
+      drain(floats(sums(kProfile + i)), features_, task_.profile + i * task_.features + start_);
     }
     rows_ = 0;
   }
 
   const Moments& task_;
-  const int64_t target_;
-  const int features_, room_, vectors_;
+  const int64_t start_;
+  double* const gram_;
+  const int features_, vectors_;
   Vectors memory_;
   int rows_ = 0;
   int32_t sequence_ = -1;
@@ -144,30 +139,30 @@ TPPNRI_INLINE Vec sum_each(const Vec* rows) {
 }
 
 void moments(const Traces& traces, const Moments& task, int threads) {
-  const int width = traces.width, features = task.by_timescale ? kTimescales : width;
-  const int vectors = vectors_for(features + 1);
   share_targets(traces, threads, [&](Share share, auto&& walk) {
     std::vector<std::unique_ptr<TargetMoments>> targets(share.count());
     for (int target = share.first; target < share.stop; ++target) {
-      const int used = task.by_timescale ? features : walk.width(target);
-      if (walk.width(target)) targets[target - share.first].reset(new TargetMoments(task, target, used, features));
+      const int used = task.by_timescale ? kTimescales : walk.width(target);
+      if (walk.width(target)) targets[target - share.first].reset(new TargetMoments(task, target, used));
     }
+    const int vectors = vectors_for(std::max(walk.widest(), kTimescales) + 1);
     const Vectors memory(vectors * (kLanes + 1));
     Vec *x = memory, *by_candidate = x + vectors;
     const int64_t per_candidate = task.by_timescale ? 1 : kTimescales;
     const auto ahead = [&](int64_t target) TPPNRI_INLINED {
-      fetch(task.mixing + target * width * per_candidate, walk.width(target) * per_candidate);
+      fetch(task.mixing + traces.offsets[target] * per_candidate, walk.width(target) * per_candidate);
       targets[target - share.first]->fetch_next();
     };
     walk.for_each_probe(ahead, [&](int64_t n, int64_t target) TPPNRI_INLINED {
       if (task.by_timescale) {
         Vec total[kTraceVectors][Walk::kChains] = {};
-        walk.read(n, [&, weight = task.mixing + target * width](int k, const Trace& trace, int chain) TPPNRI_INLINED {
-          for (int v = 0; v < kTraceVectors; ++v) total[v][chain] += trace.part[v] * weight[k];
-        });
+        walk.read(
+            n, [&, weight = task.mixing + traces.offsets[target]](int k, const Trace& trace, int chain) TPPNRI_INLINED {
+              for (int v = 0; v < kTraceVectors; ++v) total[v][chain] += trace.part[v] * weight[k];
+            });
         for (int v = 0; v < kTraceVectors; ++v) x[v] = joined(total[v]);
       } else {
-        const float* shape = task.mixing + target * width * kTimescales;
+        const float* shape = task.mixing + traces.offsets[target] * kTimescales;
         const int used = walk.width(target);
         std::fill_n(x, vectors_for(used + 1), Vec{});
         if constexpr (std::decay_t<decltype(walk)>::kReadsAll) {

@@ -52,14 +52,14 @@ class Walk {
       : task_(task), needed_(task.types + 2), width_(task.types), fetches_(share.count() > kTargetsInCache) {
     for (int v = 0; v < kTraceVectors; ++v) minus_rate_.part[v] = -timescales(task.rate, v);
     for (int target = share.first; target < share.stop; ++target) {
-      for (int k = 0; k < task.width; ++k) {
-        if (const int32_t source = candidates(target)[k]; source >= 0) width_[target] = k + 1, needed_[source] = true;
-      }
+      width_[target] = task.offsets[target + 1] - task.offsets[target];
+      for (int k = 0; k < width_[target]; ++k) needed_[candidates(target)[k]] = true;
     }
   }
 
-  // Up to the target's last candidate; 0 if it has none, or is not in the share.
+  // How many candidates the target has; 0 if it is not in the share.
   int width(int target) const { return width_[target]; }
+  int widest() const { return *std::max_element(width_.begin(), width_.end()); }
 
   // Calls work(n, target) for the probes of the targets that have a width, in order. They are picked out a batch ahead,
   // without a branch, and ahead(target) can fetch what a target will need: among thousands, it has left the cache.
@@ -85,7 +85,7 @@ class Walk {
   }
 
  protected:
-  const int32_t* candidates(int64_t target) const { return task_.candidates + target * task_.width; }
+  const int32_t* candidates(int64_t target) const { return task_.candidates + task_.offsets[target]; }
 
   // Calls apply(event) for the new events before probe n that any target reads. They too are picked out ahead.
   template <class Apply>
@@ -127,8 +127,8 @@ class LazyWalk : public Walk {
       : Walk(task, share),
         stored_((task.types + 2) * kTraceVectors),
         time_(task.types + 2),
-        sequence_(task.types + 3, -1),
-        active_(task.width + 1) {
+        sequence_(task.types + 2, -1),
+        active_(widest() + 1) {
     std::fill_n(floats(stored_ + (task.types + 1) * kTraceVectors), kTimescales, 1.0f);  // the start, at time 0
   }
 
@@ -139,7 +139,7 @@ class LazyWalk : public Walk {
       if (needed_[task_.types]) apply(task_.types, event);
     });
     const int32_t target = task_.probe_target[n], *sources = candidates(target);
-    const int32_t sequence = task_.probe_sequence[n], *last_sequence = sequence_.data() + 1;
+    const int32_t sequence = task_.probe_sequence[n], *last_sequence = sequence_.data();
     const double time = task_.probe_time[n];
     sequence_.back() = sequence;
     int count = 0, *active = active_.data();
@@ -162,15 +162,15 @@ class LazyWalk : public Walk {
 
   TPPNRI_INLINED void apply(int source, int32_t event) {
     const int32_t sequence = task_.event_sequence[event];
-    const Trace trace = sequence_[source + 1] == sequence ? decayed(source, task_.event_time[event]) : Trace{};
+    const Trace trace = sequence_[source] == sequence ? decayed(source, task_.event_time[event]) : Trace{};
     for (int v = 0; v < kTraceVectors; ++v) stored_[source * kTraceVectors + v] = trace.part[v] + 1.0f;
     time_[source] = task_.event_time[event];
-    sequence_[source + 1] = sequence;
+    sequence_[source] = sequence;
   }
 
   Vectors stored_;
   std::vector<double> time_;
-  std::vector<int32_t> sequence_;  // shifted by one, so that the source -1 is never in a sequence
+  std::vector<int32_t> sequence_;  // of each source's last event
   std::vector<int> active_;
 };
 
@@ -181,8 +181,7 @@ class EagerWalk : public Walk {
 
   EagerWalk(const Traces& task, Share share)
       : Walk(task, share),
-        memory_((task.types + 3) * kTraceVectors),
-        stored_(memory_ + kTraceVectors),
+        stored_((task.types + 2) * kTraceVectors),
         longest_epoch_(kLargestExponent / *std::max_element(task.rate, task.rate + kTimescales)) {}
 
   template <class Visit>
@@ -230,8 +229,7 @@ class EagerWalk : public Walk {
     return trace;
   }
 
-  Vectors memory_;
-  Vec* const stored_;  // the source -1 has a trace that stays 0
+  const Vectors stored_;
   const double longest_epoch_;
   double epoch_ = 0;
   int32_t sequence_ = -1;
@@ -245,8 +243,7 @@ void share_targets(const Traces& task, int threads, Work work) {
   std::vector<int64_t> before(task.types + 1);
   int64_t probes = 0;
   for (int64_t target = 0; target < task.types; ++target) {
-    const int32_t* sources = task.candidates + target * task.width;
-    const int64_t count = std::count_if(sources, sources + task.width, [](int32_t source) { return source >= 0; });
+    const int64_t count = task.offsets[target + 1] - task.offsets[target];
     probes += count ? task.probes_of[target] : 0;
     before[target + 1] = before[target] + task.probes_of[target] * (count ? count + kPerProbe : 0);
   }

@@ -28,7 +28,7 @@ inline void drain(float* __restrict from, int count, double* __restrict to) {
 // `response` is zeroed.
 void respond(const Traces& task, const float* coefficients, float* response, int threads) {
   share_targets(task, threads, [&](Share, auto&& walk) {
-    const auto of = [&](int64_t target) { return coefficients + target * task.width * kTimescales; };
+    const auto of = [&](int64_t target) { return coefficients + task.offsets[target] * kTimescales; };
     const auto ahead = [&](int64_t target) TPPNRI_INLINED { fetch(of(target), walk.width(target) * kTimescales); };
     walk.for_each_probe(ahead, [&](int64_t n, int64_t target) TPPNRI_INLINED {
       const float* own = of(target);
@@ -40,22 +40,20 @@ void respond(const Traces& task, const float* coefficients, float* response, int
   });
 }
 
-// `sums` is [D, K, 2, kTimescales], zeroed: of the weighted traces and of their squares.
+// `sums` is [C, 2, kTimescales], zeroed: of the weighted traces and of their squares.
 void collect(const Traces& task, const float* weight, double* sums, int threads) {
-  const int64_t stride = int64_t{task.width} * 2 * kTraceVectors, count = stride * kLanes;
+  constexpr int kPerCandidate = 2 * kTraceVectors;
   share_targets(task, threads, [&](Share share, auto&& walk) {
-    Vectors partial(share.count() * stride);
-    std::vector<int64_t> seen(share.count());
-    const auto flush = [&](int64_t j) {
-      drain(floats(partial + j * stride), walk.width(share.first + j) * 2 * kTimescales,
-            sums + (share.first + j) * count);
+    const int64_t* offsets = task.offsets;
+    const Vectors partial((offsets[share.stop] - offsets[share.first]) * kPerCandidate);
+    const auto of = [&](int64_t target) { return partial + (offsets[target] - offsets[share.first]) * kPerCandidate; };
+    const auto flush = [&](int64_t target) {
+      drain(floats(of(target)), walk.width(target) * 2 * kTimescales, sums + offsets[target] * 2 * kTimescales);
     };
-    const auto ahead = [&](int64_t target) TPPNRI_INLINED {
-      fetch(partial + (target - share.first) * stride, walk.width(target) * 2 * kTraceVectors);
-    };
+    const auto ahead = [&](int64_t target) TPPNRI_INLINED { fetch(of(target), walk.width(target) * kPerCandidate); };
+    std::vector<int64_t> seen(task.types);
     walk.for_each_probe(ahead, [&](int64_t n, int64_t target) TPPNRI_INLINED {
-      const int j = target - share.first;
-      Vec* own = partial + j * stride;
+      Vec* own = of(target);
       walk.read(n, [own, factor = weight[n]](int k, const Trace& trace, int) TPPNRI_INLINED {
         for (int v = 0; v < kTraceVectors; ++v) {
           const Vec weighted = trace.part[v] * factor;
@@ -63,9 +61,9 @@ void collect(const Traces& task, const float* weight, double* sums, int threads)
           own[(2 * k + 1) * kTraceVectors + v] += weighted * weighted;
         }
       });
-      if (++seen[j] % (2 * kBatch) == 0) flush(j);
+      if (++seen[target] % (2 * kBatch) == 0) flush(target);
     });
-    for (int j = 0; j < share.count(); ++j) flush(j);
+    for (int target = share.first; target < share.stop; ++target) flush(target);
   });
 }
 

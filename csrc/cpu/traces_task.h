@@ -9,7 +9,7 @@ namespace tppnri {
 constexpr int kTimescales = 16, kScreened = 8;
 
 struct Traces {
-  int types, width;  // D, and the K candidate sources per target
+  int types;  // D
   int64_t probes;
   const float* rate;         // [kTimescales]
   const double* event_time;  // [events], in the order in which they apply
@@ -18,16 +18,19 @@ struct Traces {
   const int32_t *probe_target, *probe_sequence;
   const int32_t* probe_seen;  // how many events come before the probe
   const int64_t* probes_of;   // [D]: how many probes each target has
-  const int32_t* candidates;  // [D, K]: a type, D for all events, D + 1 for the sequence's start, or -1
+  const int64_t* offsets;     // [D + 1]: where each target's candidates begin, of C in all
+  const int32_t* candidates;  // [C]: a type, D for all events, or D + 1 for the sequence's start
 };
 
 struct Moments {
-  bool by_timescale;                    // whether there are kTimescales features rather than K
-  double shrinkage;                     // of a sequence's own base rate; infinite where it has none
-  const float* mixing;                  // [D, K] by timescale, else [D, K, kTimescales]
-  const float *slope, *scale, *anchor;  // [probes]
-  const float *size, *trial;            // [D, K], or null for no profile
-  double *first, *gram, *profile;       // [D, F], [D, F + 1, F + 1] and [D, 4, K], all zeroed
+  bool by_timescale;  // whether a target has kTimescales features, rather than one per candidate
+  double shrinkage;   // of a sequence's own base rate; infinite where it has none
+  int64_t features;   // F, of all targets
+  const int64_t *first_feature, *gram_start;  // [D]: where a target's results begin
+  const float* mixing;                        // [C] by timescale, else [C, kTimescales]
+  const float *slope, *scale, *anchor;        // [probes]
+  const float *size, *trial;                  // [C], or null for no profile
+  double *first, *gram, *profile;             // [F], a square for each target, and [4, F], all zeroed
 };
 
 struct Shares {

@@ -5,7 +5,16 @@ import pytest
 import torch
 
 from tppnri.ops import cpu
-from tppnri.ops.traces import SCREENED_TIMESCALES, TIMESCALES, Probes, ProbeWeights, Screen, Sources, TraceSums
+from tppnri.ops.traces import (
+    SCREENED_TIMESCALES,
+    TIMESCALES,
+    Candidates,
+    Probes,
+    ProbeWeights,
+    Screen,
+    Sources,
+    TraceSums,
+)
 
 RUNNABLE = [name for name in cpu.INSTRUCTION_SETS if not cpu.why_unavailable(name)]
 
@@ -19,7 +28,9 @@ def draw(seed, types, width, events=700, probes=900):
     rate = torch.logspace(2, -2, TIMESCALES)
     sources = Sources(rate, *(torch.tensor(x[applies]) for x in (time, kind, sequence)))
     reading = Probes(*(torch.tensor(x[~applies]) for x in (time, kind, sequence, applies.cumsum())))
-    return sources, reading, torch.tensor(rng.integers(-1, types + 2, (types, width)))
+    widths = np.append(width, rng.choice([0, min(width, 3), width, width], types - 1))
+    listed = rng.integers(types + 2, size=widths.sum()), np.arange(types).repeat(widths)
+    return sources, reading, Candidates(*map(torch.tensor, listed))
 
 
 def assert_close(got, expected):
@@ -28,12 +39,15 @@ def assert_close(got, expected):
 
 def test_the_reference_adds_up_every_earlier_event():
     sources, probes, candidates = draw(0, 3, 2, events=60, probes=40)
-    candidates.clamp_(max=3)
-    coefficients = torch.rand(3, 2, TIMESCALES, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    candidates.source.clamp_(max=3)
+    coefficients = torch.rand(
+        len(candidates.source), TIMESCALES, dtype=torch.float64, generator=torch.Generator().manual_seed(0)
+    )
     expected = [
         sum(
-            float(coefficients[target, slot] @ torch.exp(-sources.rate.double() * (time - sources.time[event])))
-            for slot, source in enumerate(candidates[target])
+            float(coefficients[slot] @ torch.exp(-sources.rate.double() * (time - sources.time[event])))
+            for slot, source in enumerate(candidates.source)
+            if candidates.target[slot] == target
             for event in range(seen)
             if sources.sequence[event] == sequence and source in (sources.type[event], 3)
         )
@@ -49,17 +63,17 @@ def test_the_reference_adds_up_every_earlier_event():
 )
 def test_the_kernels_match_the_reference(instruction_set, types, width, shrinkage):
     sources, probes, candidates = draw(types, types, width)
-    candidates[1:2], candidates[2:3, 3:], candidates[0, 0] = -1, -1, 0
+    candidates.source[0], count = 0, len(candidates.source)
     torch.manual_seed(width)
-    shapes, weights = torch.rand(types, width, TIMESCALES), ProbeWeights(*torch.rand(3, len(probes.time)))
-    sizes = 1e-4 * torch.rand(types, width), torch.rand(types, width)
+    shapes, weights = torch.rand(count, TIMESCALES), ProbeWeights(*torch.rand(3, len(probes.time)))
+    sizes = 1e-4 * torch.rand(count), torch.rand(count)
 
     def every_sum(backend):
         sums = TraceSums(sources, probes, types, backend)
         by_source = sums.moments(candidates, shapes, weights, shrinkage, sizes)
         by_timescale = sums.moments(candidates, shapes[..., 0], weights, shrinkage)
         simple = sums.respond(candidates, shapes), *sums.collect(candidates, weights.slope)
-        return *simple, *by_source[:2], *by_source.profile.unbind(1), *by_timescale
+        return *simple, *by_source[:2], *by_source.profile, *by_timescale[:2]
 
     with cpu.using(instruction_set):
         for got, expected in zip(every_sum("cpu"), every_sum("reference"), strict=True):
@@ -90,7 +104,8 @@ def test_the_screen_matches_the_reference(types, events):
     torch.manual_seed(types)
     asked, weight = torch.randperm(types)[: max(types - 2, 1)], torch.rand(3000) * (torch.rand(3000) < 0.9)
     rate, jump = sources.rate[::2], torch.rand(types) * (torch.arange(types) != 3)
-    usual = TraceSums(sources, probes, types).collect(asked.expand(types, -1), weight)[0].mean(0)[:, ::2]
+    usual = TraceSums(sources, probes, types).collect(Candidates.for_each(asked.expand(types, -1)), weight)[0]
+    usual = usual.view(types, len(asked), -1).mean(0)[:, ::2]
     task = Screen(asked, rate, usual * (0.5 + torch.rand(len(asked), SCREENED_TIMESCALES)) + 0.01, weight, jump)
     expected = TraceSums(sources, probes, types, "reference").screen(task)
     for instruction_set in RUNNABLE:
@@ -103,4 +118,4 @@ def test_indices_out_of_range_never_reach_the_kernel():
     with pytest.raises(ValueError, match="types"):
         TraceSums(sources, probes, 2)
     with pytest.raises(ValueError, match="candidates"):
-        TraceSums(sources, probes, 3).respond(candidates + 9, torch.ones(3, 2, TIMESCALES))
+        TraceSums(sources, probes, 3).collect(candidates._replace(source=candidates.source + 9), probes.time)

@@ -12,6 +12,7 @@ from tppnri.inference.default.observations import Observations
 from tppnri.inference.default.sparse_fit import sparse_fit
 from tppnri.inference.default.timescales import Timescales
 from tppnri.inference.options import FitOptions
+from tppnri.ops.traces import Candidates
 
 WINDOWS = pd.DataFrame({"sequence": [0, 0, 1, 2, 2], "start": [5, 40, 0, 30, 90], "end": [30, 100, 60, 35, 100]})
 
@@ -41,7 +42,7 @@ def test_the_exposure_is_the_integral_of_each_trace_over_the_windows(observed):
 def test_sampled_times_integrate_the_traces_too(observed):
     *_, data = observed
     samples = data.sample(torch.tensor([1]))
-    sampled = samples.collect(torch.arange(5).expand(3, 5), samples.duration)[0, 1]
+    sampled = samples.collect(Candidates(torch.arange(5), torch.ones(5).long()), samples.duration)[0]
     assert float(samples.duration.sum()) == pytest.approx(float(data.durations.sum()), rel=1e-3)
     np.testing.assert_allclose(sampled[:, 10:], data.exposure[:5, 10:], rtol=0.03, atol=0.01)
 

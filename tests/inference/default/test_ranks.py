@@ -13,6 +13,7 @@ from tppnri.inference.default.newton import expand
 from tppnri.inference.default.observations import Observations
 from tppnri.inference.default.timescales import Timescales
 from tppnri.inference.options import FitOptions
+from tppnri.ops.traces import Candidates
 
 CHAIN = 0.5 * np.eye(12, k=1)
 
@@ -24,8 +25,13 @@ def compare_gradients(rank):
 
     def newton_model():
         data = Observations(events, timescales, FitOptions.with_nothing_known(12))
-        shapes = timescales.exponentials[8].expand(12, 12, -1)
-        local = expand(Intensity.constant(data).with_better_base(), False, torch.arange(12).expand(12, 12), shapes)
+        shapes = timescales.exponentials[8].expand(144, -1)
+        local = expand(
+            Intensity.constant(data).with_better_base(),
+            False,
+            Candidates.for_each(torch.arange(12).expand(12, 12)),
+            shapes,
+        )
         return len(data.events.target), local
 
     held_alone, alone = newton_model()

@@ -62,11 +62,11 @@ def test_a_target_with_many_sources_keeps_them(screen_from_few_types):
 
 
 def test_a_target_with_more_sources_than_places_is_reported(screen_from_few_types, monkeypatch):
-    monkeypatch.setattr(candidates, "MOST_CAP", 4)
-    weights = np.zeros((9, 9))
+    monkeypatch.setattr(candidates, "MOST_CURVATURES", 0)
+    weights = np.zeros((45, 45))
     weights[1:, 0] = 0.5
-    model = fit(cascade(np.random.default_rng(0), weights, np.full((1, 9), 0.02), 10_000), 10_000)
-    assert len(selected(model)) == 4 and "crowded_targets" in warnings(model)
+    model = fit(cascade(np.random.default_rng(0), weights, np.full((1, 45), 0.01), 30_000), 30_000)
+    assert len(selected(model)) == candidates.LEAST_CAP and "crowded_targets" in warnings(model)
 
 
 def test_inhibition_passes_the_screen(screen_from_few_types):

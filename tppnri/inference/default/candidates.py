@@ -1,6 +1,7 @@
 """Which sources each target is fitted with: all of them or, among many types, those that a screen finds promising."""
 
 import math
+from bisect import bisect
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,25 +14,27 @@ from tppnri.inference.default.timescales import Timescales
 from tppnri.inference.options import UNKNOWN, FitOptions
 from tppnri.inference.pairs import PairValues, every_pair
 from tppnri.inference.result import LEAST_EVENTS
-from tppnri.ops.traces import NO_SOURCE, SCREENED_TIMESCALES, Screen
+from tppnri.ops.traces import SCREENED_TIMESCALES, Candidates, Screen
 
 MOST_DENSE_TYPES = 256
 # A target gets this many candidates for each source that stands out from chance, and a few to spare.
 PER_CLEAR_SOURCE, SPARE = 2, 8
 LEAST_PROMISE = 1.0  # nats
-# The curvature takes types * candidates^2 numbers, which caps the candidates, though not below the least.
-MOST_CURVATURES, LEAST_CAP, MOST_CAP = 2**25, 30, 254
+# A target's curvature takes the square of its candidates. Their sum caps the candidates, within these bounds.
+MOST_CURVATURES, LEAST_CAP, MOST_CAP = 2**25, 30, 400
 PAIRS_AT_ONCE = 2**23
 
 
-def score_timescales(intensity: Intensity, candidates: Tensor) -> Tensor:
-    """[target, column, timescale]: by how many standard errors events exceed the model's in the wake of the source."""
+def score_timescales(intensity: Intensity, candidates: Candidates) -> Tensor:
+    """[column, timescale]: by how many standard errors events exceed the model's in the wake of the source."""
     data, weight = intensity.data, intensity.weights_of_excitation().slope
     found, squares = data.events.collect(candidates, weight)
-    expected = data.exposure[candidates]
+    expected = data.exposure[candidates.source]
     # Where events are missing, they cannot show the variance that they would have had.
-    variance = torch.where(found < expected, squares.maximum(expected * _jump(intensity, weight)[:, None, None]), squares)
-    return (found - expected) / (variance * intensity.dispersion[:, None, None] + 1e-20).sqrt()
+    variance = torch.where(
+        found < expected, squares.maximum(expected * _jump(intensity, weight)[candidates.target, None]), squares
+    )
+    return (found - expected) / (variance * intensity.dispersion[candidates.target, None] + 1e-20).sqrt()
 
 
 def _jump(intensity: Intensity, weight: Tensor) -> Tensor:
@@ -55,12 +58,6 @@ class Choice:
     @property
     def screens(self) -> bool:
         return len(self.counts) > MOST_DENSE_TYPES and self.options.pins.usual != 1
-
-    @property
-    def cap(self) -> int:
-        """The most sources of one target, pinned ones aside."""
-        types = len(self.counts)
-        return min(max(math.isqrt(MOST_CURVATURES // types), LEAST_CAP), MOST_CAP) if self.screens else types - 1
 
     def allows(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         known = self.options.known(source, target)
@@ -88,31 +85,32 @@ class Choice:
         usual -= (sources[source] & targets[target] & (source != target)).sum()
         return int(usual * (pins.usual != 0) + self.allows(source, target).sum())
 
-    def candidates(self, intensity: Intensity, timescales: Timescales, found: PairValues | None = None) -> Tensor:
-        """[target, column]: sources in rising order, the target among them, and then the events of all types.
+    def candidates(self, intensity: Intensity, timescales: Timescales, found: PairValues | None = None) -> Candidates:
+        """For each target, sources in rising order, itself among them, and then the events of all types.
 
         `found` holds the evidence, in nats, of the pairs that `intensity` accounts for already.
         """
         types = len(self.counts)
-        own = torch.arange(types)[:, None]
         if self.screens:
-            sources = self._screen(intensity, timescales, found or PairValues(types, 0.0))
+            target, source = self._screen(intensity, timescales, found or PairValues(types, 0.0))
         else:
-            sources = torch.where(torch.from_numpy(self.allows(*every_pair(types)).T), own.T, NO_SOURCE)
-        columns = torch.cat([sources, torch.where(torch.from_numpy(self.options.inputs)[:, None], NO_SOURCE, own)], 1)
-        columns = torch.cat([columns, torch.full_like(own, types)], 1)
-        last = types + 1
-        columns = torch.where(columns == NO_SOURCE, last, columns).sort().values
-        columns = columns[:, : int((columns < last).sum(1).max())]
-        return torch.where(columns == last, NO_SOURCE, columns)
+            source, target = torch.from_numpy(self.allows(*every_pair(types))).nonzero().T
+        every, modelled = torch.arange(types), torch.from_numpy(np.flatnonzero(~self.options.inputs))
+        source, target = (
+            torch.cat([source, modelled, torch.full_like(every, types)]),
+            torch.cat([target, modelled, every]),
+        )
+        order = (target * (types + 1) + source).argsort()
+        return Candidates(source[order], target[order])
 
     def _screen(self, intensity: Intensity, timescales: Timescales, found: PairValues) -> Tensor:
+        """[2, pairs]: targets and sources."""
         types, head_starts = len(self.counts), self._head_starts(found)
         source, target = head_starts.listed
         certain = head_starts.values == np.inf
-        width = self.cap + int(np.bincount(target[certain], minlength=1).max())
+        width = MOST_CAP + int(np.bincount(target[certain], minlength=1).max())
         sources = torch.from_numpy(np.union1d(np.flatnonzero(self._sources), source[certain]))
-        best, chosen = torch.zeros(types, 1), torch.full((types, 1), NO_SOURCE)
+        best, chosen = torch.zeros(types, 1), torch.zeros(types, 1, dtype=torch.int32)
         task = self._task(intensity, timescales)
         for block in sources.split(max(PAIRS_AT_ONCE // types // 32, 1) * 32) if len(sources) else ():
             promise = intensity.data.events.screen(task._replace(sources=block, expected=task.expected[block]))
@@ -124,12 +122,16 @@ class Choice:
             promise[torch.from_numpy(target[inside]), column] += torch.from_numpy(head_starts.values[inside]).float()
             promise, column = promise.topk(min(width, len(block)), sorted=False)
             best, place = torch.cat([best, promise], 1).topk(min(width, best.shape[1] + promise.shape[1]))
-            chosen = torch.cat([chosen, block[column]], 1).gather(1, place)
+            chosen = torch.cat([chosen, block.int()[column]], 1).gather(1, place)
 
-        pinned, clear = (best == torch.inf).sum(1, keepdim=True), (best > math.log(types)).sum(1, keepdim=True)
-        wanted = pinned + (PER_CLEAR_SOURCE * (clear - pinned) + SPARE).clamp_max(self.cap)
-        chosen[(torch.arange(best.shape[1]) >= wanted) | ~(best >= LEAST_PROMISE)] = NO_SOURCE
-        return ranks.add_up(chosen * torch.from_numpy(intensity.data.own)[:, None])
+        best[torch.from_numpy(~intensity.data.own)] = 0
+        pinned, clear, promising = ((best >= least).sum(1) for least in (torch.inf, math.log(types), LEAST_PROMISE))
+        wanted = ranks.add_up((PER_CLEAR_SOURCE * (clear - pinned) + SPARE).minimum(promising - pinned))
+        caps = range(LEAST_CAP, MOST_CAP + 1)
+        too_many = bisect(caps, MOST_CURVATURES, key=lambda cap: int(wanted.clamp_max(cap).square().sum()))
+        wanted = pinned + wanted.clamp_max(caps[max(too_many - 1, 0)])
+        kept = (torch.arange(best.shape[1]) < wanted[:, None]) & (best > 0)
+        return torch.cat(ranks.from_each(torch.stack([kept.nonzero()[:, 0], chosen[kept].long()])), 1)
 
     def _task(self, intensity: Intensity, timescales: Timescales) -> Screen:
         """About all sources, on timescales that are spread over those that an edge may have."""

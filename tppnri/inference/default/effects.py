@@ -11,7 +11,6 @@ from tppnri.inference.default.posterior import Posterior
 from tppnri.inference.default.sizes import CERTAIN, COLUMNS_AT_ONCE
 from tppnri.inference.default.term import EDGE, SELF, Term
 from tppnri.inference.default.timescales import Timescales
-from tppnri.inference.pairs import PairValues
 
 INTERVAL = 1.96  # standard deviations, for 95%
 # An effect is no edge if it touches under 1% of the source's events and of the target's, repeats aside. In a graph
@@ -41,10 +40,10 @@ class Summary(NamedTuple):
 def summarise(posterior: Posterior, pairs: tuple[np.ndarray, np.ndarray]) -> Summary:
     """For the given sources and targets."""
     by_term = [_of_columns(posterior, term) for term in posterior.terms]
-    types = len(posterior.excitation.kind)
+    types = posterior.excitation.types
     self_strength, lasting, listed = torch.zeros(types, dtype=torch.float64), 0, []
     for term, effects in zip(posterior.terms, by_term, strict=True):
-        self_strength += torch.where(term.kind == SELF, effects.strength * term.probability, 0).nansum(1)
+        self_strength += term.total(torch.where(term.kind == SELF, effects.strength * term.probability, 0).nan_to_num())
         log_odds = _beyond_negligible(posterior, term, effects)
         wide = _is_lasting(posterior.timescales, term)
         lasting += int((wide & (log_odds > 0) & (term.kind == EDGE)).sum())
@@ -69,7 +68,7 @@ def _of_columns(posterior: Posterior, term: Term) -> Effects:
     lags, lengths, decays = timescales.lag_grid()
     lengths = lengths * (lags < _horizons(posterior)[:, None])  # [source, lag]
     if not term.inhibits:
-        mass, moment = ((term.shape * (x @ decays.T)[term.candidates]).sum(-1) for x in (lengths, lengths * lags))
+        mass, moment = ((term.shape * (x @ decays.T)[term.source]).sum(-1) for x in (lengths, lengths * lags))
         return Effects(term.log_odds, term.size_if_edge * mass, low * mass, high * mass, moment / mass)
 
     # One more source event takes a share of the base rate that its own inhibition has not yet lowered. That rate
@@ -77,22 +76,21 @@ def _of_columns(posterior: Posterior, term: Term) -> Effects:
     assert intensity.samples is not None
     seen = (intensity.samples.collect(term.candidates, intensity.base_at_samples)[0] * term.shape).sum(-1)
     sizes, effects = torch.stack([term.size_if_edge, high, low]), term.size.new_zeros(4, *term.size.shape)
-    for columns in (term.kind >= 0).nonzero().split(COLUMNS_AT_ONCE):
-        at = columns.unbind(1)
-        shape, source = term.shape[at], term.candidates[at]
+    for at in torch.arange(len(seen)).split(COLUMNS_AT_ONCE):
+        shape, source = term.shape[at], term.source[at]
         profile, reached, mass = (shape @ decays).clamp_min(0), lengths[source], timescales.mass(shape)
         source_events = (intensity.data.exposure[source] * shape).sum(-1) / mass
         lowered = (profile * torch.expm1(-term.size[at][:, None] * profile) * reached).sum(-1)
-        taken = -torch.expm1(-sizes[:, *at, None] * profile) * reached
-        effects[:3, *at] = -seen[at] / (source_events * (mass + lowered)) * taken.sum(-1)
-        effects[3, *at] = taken[0] @ lags / taken[0].sum(-1)
+        taken = -torch.expm1(-sizes[:, at, None] * profile) * reached
+        effects[:3, at] = -seen[at] / (source_events * (mass + lowered)) * taken.sum(-1)
+        effects[3, at] = taken[0] @ lags / taken[0].sum(-1)
     return Effects(term.log_odds, *effects)
 
 
 def _horizons(posterior: Posterior) -> Tensor:
-    """Per candidate, the lag up to which effects count: windows that end soon after its events show no later ones."""
+    """Per source, the lag up to which effects count: windows that end soon after its events show no later ones."""
     data, rate = posterior.intensity.data, posterior.timescales.rate
-    counts = torch.nn.functional.pad(data.source_counts, (0, 3))
+    counts = torch.nn.functional.pad(data.source_counts, (0, 2))
     unseen = data.exposure * rate < 0.5 * counts[:, None]
     return torch.where(unseen, 1 / rate, torch.inf).amin(1)
 
@@ -100,9 +98,9 @@ def _horizons(posterior: Posterior) -> Tensor:
 def _beyond_negligible(posterior: Posterior, term: Term, effects: Effects) -> Tensor:
     """The log odds of an edge that is also large enough to matter."""
     data, excitation, edge = posterior.intensity.data, posterior.excitation, term.kind == EDGE
-    source = term.candidates.clamp(0, data.num_types - 1)
-    fresh = (1 - (excitation.size * (excitation.kind == SELF)).sum(1)).clamp(0.05, 1)
-    reach = (1 / fresh[source]).maximum(data.source_counts[source] / (data.counts.clamp_min(1) * fresh)[:, None])
+    source = term.source.clamp_max(data.num_types - 1)
+    fresh = (1 - excitation.total(excitation.size * (excitation.kind == SELF))).clamp(0.05, 1)
+    reach = (1 / fresh[source]).maximum(data.source_counts[source] / (data.counts.clamp_min(1) * fresh)[term.target])
     strongest = (
         excitation.size_if_edge * excitation.scale * (excitation.kind == EDGE) * (excitation.probability > 0.9)
     ).max()
@@ -116,11 +114,8 @@ def _beyond_negligible(posterior: Posterior, term: Term, effects: Effects) -> Te
 
 
 def _at_pairs(term: Term, columns: Effects, pairs: tuple[np.ndarray, np.ndarray]) -> Effects:
-    edge, blanks = term.kind == EDGE, [-CERTAIN, *[torch.nan] * 4]
-    place = PairValues(len(edge), -1).updated(*term.edge_pairs, np.arange(int(edge.sum()))).at(*pairs).astype(int)
-    return Effects(
-        *(torch.cat([x[edge], x.new_tensor([blank])])[place] for x, blank in zip(columns, blanks, strict=True))
-    )
+    blanks, column = [-CERTAIN, *[torch.nan] * 4], term.find(*pairs)
+    return Effects(*(torch.where(column < 0, blank, x[column]) for x, blank in zip(columns, blanks, strict=True)))
 
 
 def _combine(excitation: Effects, inhibition: Effects) -> Effects:

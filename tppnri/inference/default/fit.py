@@ -8,17 +8,17 @@ import numpy as np
 from scipy.special import expit
 
 from tppnri import ranks
-from tppnri.errors import Notice
 from tppnri.events import Events
 from tppnri.inference.default.candidates import Choice
 from tppnri.inference.default.effects import summarise
 from tppnri.inference.default.limits import refuse_if_too_large
+from tppnri.inference.default.notices import find_notices
 from tppnri.inference.default.observations import Observations
-from tppnri.inference.default.posterior import NOTABLE_COMMON_SHARE, OWN_SHAPES_FROM, Posterior
+from tppnri.inference.default.posterior import OWN_SHAPES_FROM, Posterior
 from tppnri.inference.default.predictive import predictive_model
 from tppnri.inference.default.term import EDGE
 from tppnri.inference.default.timescales import Timescales
-from tppnri.inference.options import UNKNOWN, FitOptions, Progress, forward_backend
+from tppnri.inference.options import FitOptions, Progress, forward_backend
 from tppnri.inference.pairs import PairValues, every_pair
 from tppnri.inference.result import Fit, pair_table, too_few_events
 from tppnri.inference.walk import log_likelihood
@@ -27,7 +27,6 @@ from tppnri.inference.walk import log_likelihood
 MOST_SWEEPS = 8, 12
 SETTLED_EDGES = 0.05, 0.02  # a share of the edges
 SETTLED_LIKELIHOOD = 5e-3, 2e-3  # nats per event
-CROWDED = 0.75  # of a target's places for candidates
 
 
 @dataclass
@@ -111,13 +110,13 @@ def _result(posterior: Posterior, position: _Position, events: Events) -> Fit:
         self_strength=np.where(options.inputs, np.nan, self_strength.numpy()),
         log_likelihood=position.validation,
         curve=position.curve,
-        notices=_notices(posterior, lasting, int((log_odds > 0).sum())),
+        notices=find_notices(posterior, lasting, int((log_odds > 0).sum())),
     )
 
 
 def _listed_pairs(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
     """All pairs or, after a screen, those that were fitted or pinned."""
-    types = len(posterior.excitation.kind)
+    types = posterior.excitation.types
     if not posterior.choice.screens:
         source, target = np.broadcast_arrays(*every_pair(types))
         return source.ravel(), target.ravel()
@@ -125,40 +124,3 @@ def _listed_pairs(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
     for term in posterior.terms:
         listed = listed.updated(*term.edge_pairs, 1)
     return listed.listed
-
-
-def _notices(posterior: Posterior, lasting: int, edges: int) -> list[Notice]:
-    data, pins, common, notices = posterior.intensity.data, posterior.options.pins, posterior.common_share, []
-    if common >= NOTABLE_COMMON_SHARE:
-        message = (
-            f"{common:.0%} of the events follow the activity of all types together, as under a shared rhythm or a "
-            "hidden cause, and count toward no edge. If every type does drive every other, the strengths are too low."
-        )
-        notices.append(Notice("shared_activity", message))
-    if edges == data.num_types * (data.num_types - 1) and pins.usual == UNKNOWN and not len(pins.keys):
-        message = (
-            "Every type is found to drive every other. A shared rhythm, a hidden cause, or sequences that were "
-            "observed for only part of their windows can look the same. Check the windows (--span, --windows)."
-        )
-        notices.append(Notice("complete_graph", message))
-    if lasting:
-        message = (
-            f"{lasting} of the pairs are linked for much of a sequence's length, which cannot be told from sharing "
-            "the sequence, so they are not selected. If such slow effects are real, give a largest lag (--max-lag)."
-        )
-        notices.append(Notice("lasting_effects", message))
-    if posterior.choice.screens:
-        fitted = (posterior.excitation.kind == EDGE).sum(1)
-        message = (
-            f"With {data.num_types:,} types, all pairs were screened, and the {int(fitted.sum()):,} most promising "
-            f"were fitted (up to {int(fitted.max())} sources per type). The others are not listed."
-        )
-        notices.append(Notice("screened", message))
-        likely = ((posterior.excitation.probability > 0.5) & (posterior.excitation.kind == EDGE)).sum(1)
-        if pins.usual == UNKNOWN and (full := int((likely > CROWDED * posterior.choice.cap).sum())):
-            message = (
-                f"{full:,} of the types have nearly as many sources as can be fitted ({posterior.choice.cap}), so some "
-                "of their weaker edges may be missing. With fewer types, there is room for more."
-            )
-            notices.append(Notice("crowded_targets", message))
-    return notices

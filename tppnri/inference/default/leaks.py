@@ -30,7 +30,7 @@ def measure_leaks(term: Term, timescales: Timescales, counts: Tensor) -> Leaks:
         kept = values > 0
         return csr_array((values[kept], (source[kept], target[kept])), (types, types))
 
-    strongest = size >= size.topk(min(ROUTES_PER_TARGET, size.shape[1])).values[:, -1:]
+    strongest = term.places(-size) < ROUTES_PER_TARGET
     powers = (size * strongest)[edge].numpy() ** POWER
     chains = (matrix(powers) @ matrix(powers))[source, target]
     forks = (matrix(powers).T @ matrix(powers * count[source] ** POWER)).tocsr()[source, target] / count[

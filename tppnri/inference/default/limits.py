@@ -22,7 +22,7 @@ def refuse_if_too_large(events: Events, choice: Choice) -> None:
     if count > MOST_EVENTS:
         raise InputError(f"There are {count:,} events, and a fit takes {MOST_EVENTS:,} at most. Fit a shorter period.")
     columns = USUAL_CANDIDATES if choice.screens else types
-    needed = PER_EVENT * count + types * (PER_COLUMN * columns + PER_CURVATURE * choice.cap**2)
+    needed = PER_EVENT * count + types * (PER_COLUMN * columns + PER_CURVATURE * columns**2)
     if count >= LEAST_EVENTS_PER_CELL * len(events) * types:
         needed += PER_CELL * len(events) * types
     cure = "Fit a shorter period (--start, --end), fewer sequences or fewer types, or use a larger machine."

@@ -13,7 +13,7 @@ from tppnri.events.stepping import Timeline
 from tppnri.inference.default.rows import Rows
 from tppnri.inference.default.timescales import Timescales
 from tppnri.inference.options import FitOptions, forward_backend
-from tppnri.ops.traces import Probes, Sources, TraceSums
+from tppnri.ops.traces import Candidates, Probes, Sources, TraceSums
 
 # Inhibition has no closed-form integral, so a target that may be inhibited is also read between its events.
 SAMPLES_PER_EVENT, LEAST_SAMPLES, MOST_SAMPLES = 6, 3000, 4_000_000
@@ -58,7 +58,7 @@ class Observations:
         self.events = Rows(self._sources, probes, self.num_types, self._backend)
         self.counts = self.events.counts
         self.source_counts = torch.bincount(self._sources.type, minlength=self.num_types).double()
-        self.exposure = self._exposure() / timescales.rate  # [candidate, TIMESCALES]: integrals of the traces
+        self.exposure = self._exposure() / timescales.rate  # [source, TIMESCALES]: integrals of the traces
 
     @property
     def events_per_cell(self) -> float:
@@ -75,17 +75,17 @@ class Observations:
         time, sequence, seen = (torch.from_numpy(x).flatten() for x in self._bounds)
         is_end = torch.arange(len(time)) % 2
         bounds = Sources(rate, -time.flip(0), is_end.flip(0), last - sequence.flip(0))
+        both = Candidates.for_each(torch.arange(2).expand(types, 2))
         lost = torch.zeros(types, len(rate), dtype=torch.float64)
         for index in torch.arange(len(events[0]), dtype=torch.int32).split(EVENTS_AT_ONCE):
             index = index.flip(0)
             time_of, type_of, sequence_of = (x.index_select(0, index) for x in events)
             later = len(seen) - torch.searchsorted(seen, index, right=True)
             sums = TraceSums(bounds, Probes(-time_of, type_of, last - sequence_of, later), types, self._backend)
-            at_starts, at_ends = sums.collect(torch.arange(2).expand(types, 2), torch.ones(len(index)))[0].unbind(1)
+            at_starts, at_ends = sums.collect(both, torch.ones(len(index)))[0].view(types, 2, -1).unbind(1)
             lost += torch.bincount(type_of, (later % 2).double(), types)[:, None] + at_starts - at_ends
         of_start = torch.stack([(1 - 2 * is_end).double() @ torch.exp(-time * each) for each in rate])
-        # The last row serves NO_SOURCE.
-        return torch.cat([lost, lost.sum(0, keepdim=True), of_start[None], 0 * lost[:1]]).clamp_min(0)
+        return torch.cat([lost, lost.sum(0, keepdim=True), of_start[None]]).clamp_min(0)
 
     def sample(self, targets: Tensor) -> Rows:
         """Stratified times for each of `targets`, denser in the sequences where it is more frequent."""

@@ -18,7 +18,7 @@ from tppnri.inference.default.sizes import CERTAIN, Beliefs, Stage, update_sizes
 from tppnri.inference.default.term import COMMON, EDGE, SELF, Term
 from tppnri.inference.default.timescales import Timescales
 from tppnri.inference.pairs import PairValues
-from tppnri.ops.traces import NO_SOURCE
+from tppnri.ops.traces import Candidates
 
 # The sweeps from which on each refinement is in use.
 LEAKS_FROM, STRUCTURE_FROM, OWN_SHAPES_FROM = 2, 2, 3
@@ -48,7 +48,9 @@ class Posterior:
     def start(cls, data: Observations, timescales: Timescales, choice: Choice) -> "Posterior":
         """Fits what is no edge first: base rates, each type's effect on itself, and what all types share."""
         types, counts = torch.arange(data.num_types), torch.tensor(choice.counts).double()
-        term = Term.start(False, torch.stack([types, torch.full_like(types, len(types))], 1), counts)
+        term = Term.start(
+            False, Candidates.for_each(torch.stack([types, torch.full_like(types, len(types))], 1)), counts
+        )
         term.share(SELF, timescales.exponentials.mean(0))
         if len(types) < MANY_TYPES:
             term.shared_rate_from = shared_rate_from(data, timescales)
@@ -78,7 +80,7 @@ class Posterior:
     def log_likelihood(self) -> float:
         """Per event, at the posterior mean, in the timescales' unit."""
         data, term = self.intensity.data, self.excitation
-        integral = (data.exposure[term.candidates] * term.response).sum()
+        integral = (data.exposure[term.source] * term.response).sum()
         return float((self.intensity.bound.sum() - integral) / data.counts.sum())
 
     def move_to(self, events: Events) -> None:
@@ -176,12 +178,14 @@ class Posterior:
         chosen = term.has_own_shape | (term.z_score > CLEAR_SIZE) | misfit
         self.intensity = update_own_shapes(term, chosen, self.intensity, self.timescales)
 
+    def pinned(self, term: Term) -> Tensor:
+        return (term.kind == EDGE) & torch.from_numpy(self.options.pins.at(*term.candidates) == 1)
+
     def _stated(self, term: Term) -> Tensor:
         """The user's prior log odds of each column, or NaN. A pinned edge excites, unless it is seen to inhibit."""
         stated, edge = torch.full_like(term.size, torch.nan), term.kind == EDGE
         stated[edge] = torch.from_numpy(self.options.prior.at(*term.edge_pairs)).logit()
-        pinned = torch.zeros_like(edge)
-        pinned[edge] = torch.from_numpy(self.options.known(*term.edge_pairs) == 1)
+        pinned = self.pinned(term)
         stated[pinned] = (
             0.0 if term.inhibits else torch.where(term.z_score[pinned] > SOME_SHORTFALL, CERTAIN, 0).double()
         )
@@ -191,10 +195,9 @@ class Posterior:
         if self.inhibition is None:
             return torch.zeros_like(term.size)
         other = self.excitation if term.inhibits else self.inhibition
-        same = term.candidates[:, :, None] == other.candidates[:, None]
+        same = other.find(*term.candidates)
         # Each is charged by the one with the stronger evidence, so that the two do not take turns.
-        stronger = other.z_score[:, None] > term.z_score[:, :, None]
-        return ((same & stronger) * other.probability[:, None]).sum(2) * (term.kind == EDGE)
+        return other.probability[same] * ((same >= 0) & (other.z_score[same] > term.z_score) & (term.kind == EDGE))
 
     def _look_for_inhibition(self, z_scores: Tensor) -> None:
         excitation, timescales = self.excitation, self.timescales
@@ -207,10 +210,11 @@ class Posterior:
         if shortfall.min() >= self._clear_shortfall:
             return
         shortfall *= (excitation.kind == SELF) | (shortfall < SOME_SHORTFALL + self._clear_shortfall - CLEAR_SHORTFALL)
-        most = min(int((shortfall < SOME_SHORTFALL).sum(1).max()), MOST_INHIBITORS)
-        lowest, column = shortfall.topk(most, largest=False)
-        candidates = torch.where(lowest < SOME_SHORTFALL, excitation.candidates.gather(1, column), NO_SOURCE)
-        term = self.inhibition = Term.start(True, candidates, torch.ones(len(candidates)))
+        place = excitation.places(shortfall)
+        listed = ((shortfall < SOME_SHORTFALL) & (place < MOST_INHIBITORS)).nonzero()[:, 0]
+        listed = listed[(excitation.target * MOST_INHIBITORS + place)[listed].argsort()]
+        candidates = Candidates(excitation.source[listed], excitation.target[listed])
+        term = self.inhibition = Term.start(True, candidates, torch.ones(excitation.types))
         for kind in (EDGE, SELF):
             excess = (z_scores[(excitation.kind == kind) & (shortfall < 0)].clamp_max(0) ** 2 - 4).clamp_min(0).sum(0)
             shape = timescales.exponentials[excess.argmax()]
@@ -221,7 +225,7 @@ class Posterior:
         """Computes the intensity afresh from the terms."""
         intensity = self.intensity
         if self.inhibition is not None and intensity.samples is None:
-            targets = (self.inhibition.kind >= 0).any(1).nonzero()[:, 0]
+            targets = self.inhibition.target.unique()
             intensity = replace(intensity, samples=intensity.data.sample(targets))
         for term in self.terms:
             intensity = term.written_into(intensity)
@@ -252,11 +256,9 @@ class Posterior:
 def _find_sizes(term: Term, intensity: Intensity, steps: int = 5) -> Intensity:
     """Expectation-maximisation finds sizes of any magnitude in a few steps, where Newton's method only doubles them."""
     data, edge = intensity.data, term.kind == EDGE
-    of_sources = (data.source_counts[term.candidates.clamp_max(data.num_types - 1)] * (edge | (term.kind == SELF))).sum(
-        1, keepdim=True
-    )
-    term.size = torch.where(edge, 0.3 * data.counts[:, None] / of_sources.clamp_min(1) / term.scale, term.size)
-    exposure = (data.exposure[term.candidates] * term.shape).sum(-1).clamp_min(1e-20)
+    of_sources = term.total(torch.nn.functional.pad(data.source_counts, (0, 1))[term.source]).clamp_min(1)
+    term.size = torch.where(edge, 0.3 * (data.counts / of_sources)[term.target] / term.scale, term.size)
+    exposure = (data.exposure[term.source] * term.shape).sum(-1).clamp_min(1e-20)
     for _ in range(steps):
         intensity = term.written_into(intensity).with_better_base(1)
         found = (data.events.collect(term.candidates, intensity.weights_of_excitation().slope)[0] * term.shape).sum(-1)

@@ -17,7 +17,7 @@ from tppnri.inference.default.sizes import CERTAIN
 from tppnri.inference.default.term import COMMON, SELF, Term
 from tppnri.inference.default.timescales import Timescales
 from tppnri.ops.fitted import SparseWeights
-from tppnri.ops.traces import TIMESCALES
+from tppnri.ops.traces import TIMESCALES, Candidates
 
 LEAST_EXPECTED_EVENTS = 0.01  # a pair that accounts for fewer is left out
 LEAST_STARTS = 10  # sequences, to learn how they begin
@@ -52,12 +52,11 @@ def _weights(terms: list[Term], intensity: Intensity, timescales: Timescales) ->
     types, keys, responses = intensity.data.num_types, [], []
     for term in terms:
         response = term.response
-        expected = (intensity.data.exposure[term.candidates] * response).sum(-1)
-        kept = expected * (intensity.shared[:, None] if term.inhibits else 1) >= LEAST_EXPECTED_EVENTS
-        kept &= term.kind >= 0
+        expected = (intensity.data.exposure[term.source] * response).sum(-1)
+        kept = expected * (intensity.shared[term.target] if term.inhibits else 1) >= LEAST_EXPECTED_EVENTS
         values = -response[kept] if term.inhibits else response[kept] / timescales.rate
         responses.append(torch.nn.functional.pad(values.float(), (TIMESCALES, 0) if term.inhibits else (0, TIMESCALES)))
-        keys.append(term.candidates[kept] * types + kept.nonzero()[:, 0])
+        keys.append((term.source * types + term.target)[kept])
     pairs, places = torch.cat(keys).unique(return_inverse=True)
     joined = torch.zeros(len(pairs), 2 * TIMESCALES).index_add_(0, places, torch.cat(responses))
     source, target = pairs // types, pairs % types
@@ -82,8 +81,8 @@ def _with_unseen_past(term: Term, intensity: Intensity, timescales: Timescales) 
     This waits until the graph is settled, or it would compete with the events that open every sequence.
     """
     data = intensity.data
-    start = Term.start(False, torch.full((data.num_types, 1), data.num_types), data.counts)
-    start.candidates += 1
+    start = Term.start(False, Candidates.for_each(torch.full((data.num_types, 1), data.num_types)), data.counts)
+    start.source += 1
     start.log_odds[:] = CERTAIN
     start.scale *= len(start.scale)  # so that the shape is that of an average type
     for _ in range(3):
@@ -92,4 +91,4 @@ def _with_unseen_past(term: Term, intensity: Intensity, timescales: Timescales) 
             return intensity, None
         for kind in (COMMON, SELF):
             intensity = update_shared_shape(term, kind, intensity, timescales)
-    return intensity, torch.nn.functional.pad(start.response[:, 0] / timescales.rate, (0, TIMESCALES)).float()
+    return intensity, torch.nn.functional.pad(start.response / timescales.rate, (0, TIMESCALES)).float()

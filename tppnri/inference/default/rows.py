@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from tppnri import ranks
-from tppnri.ops.traces import Moments, Probes, ProbeWeights, Shares, Sources, TraceSums
+from tppnri.ops.traces import Candidates, Moments, Probes, ProbeWeights, Shares, Sources, TraceSums
 
 
 class Rows(TraceSums):
@@ -25,18 +25,21 @@ class Rows(TraceSums):
         totals = torch.bincount(self.cells(sequences), values, self.num_types * sequences)
         return ranks.add_up(totals.double()).view(-1, sequences)
 
-    def collect(self, candidates: Tensor, weight: Tensor) -> Tensor:
-        return ranks.add_up(super().collect(candidates, weight))
+    def collect(self, candidates: Candidates, weight: Tensor) -> Tensor:
+        return ranks.add_up(super().collect(candidates, weight).transpose(0, 1)).transpose(0, 1)
 
     def moments(
         self,
-        candidates: Tensor,
+        candidates: Candidates,
         mixing: Tensor,
         weights: ProbeWeights,
         shrinkage: float,
         sizes: tuple[Tensor, Tensor] | None = None,
     ) -> Moments:
-        return Moments(*map(ranks.add_up, super().moments(candidates, mixing, weights, shrinkage, sizes)))
+        sums = super().moments(candidates, mixing, weights, shrinkage, sizes)
+        for values in (sums.first, sums.gram, sums.profile):
+            ranks.add_up(values)
+        return sums
 
     def shares(self, base: Tensor, added: Tensor, lowered: Tensor | None = None) -> Shares:
         return Shares(*map(ranks.add_up, super().shares(base, added, lowered)))

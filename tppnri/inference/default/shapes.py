@@ -11,7 +11,7 @@ from tppnri.inference.default.newton import expand, step_along
 from tppnri.inference.default.sparse_fit import sparse_fit
 from tppnri.inference.default.term import COMMON, EDGE, SELF, Term
 from tppnri.inference.default.timescales import Timescales
-from tppnri.ops.traces import NO_SOURCE
+from tppnri.ops.traces import TIMESCALES, Candidates
 
 SHARED_ATOM_COST, OWN_ATOM_COST = 4.0, 5.0  # nats
 # An edge's own atom must also bring this share of its evidence, so that a slow drift does not pass for its tail.
@@ -57,12 +57,9 @@ def update_shared_shape(
         term.size_if_edge[columns] /= typical
         term.shared[kind] *= typical
 
-    candidates, weights = torch.where(sharing, term.candidates, NO_SOURCE), term.size * term.scale * sharing
-    if kind != EDGE:
-        column = columns.long().argmax(1, keepdim=True)
-        candidates, weights = candidates.gather(1, column), weights.gather(1, column)
+    sources = Candidates(term.source[sharing], term.target[sharing]), (term.size * term.scale)[sharing]
     costs = np.full(len(atoms), SHARED_ATOM_COST)
-    done = _reshape(term, intensity, timescales, (candidates, weights), term.shared[kind, None], (atoms, costs), 0.0)
+    done = _reshape(term, intensity, timescales, sources, term.shared[kind, None], (atoms, costs), 0.0)
     shape = done.response[0]
     if kind != COMMON:
         norm = term.norm(timescales, shape)
@@ -75,7 +72,7 @@ def update_shared_shape(
 
 
 def _atoms(term: Term, kind: int, timescales: Timescales) -> Tensor:
-    types = len(term.kind)
+    types = term.types
     if kind != COMMON or types >= MANY_TYPES:
         return timescales.edge_atoms if kind == EDGE else timescales.atoms
     least = SEVERAL_GAPS
@@ -92,11 +89,10 @@ def update_own_shapes(term: Term, chosen: Tensor, intensity: Intensity, timescal
         waiting = chosen & (term.kind == kind)
         atoms = torch.cat([term.shared[kind, None], _atoms(term, kind, timescales)])
         costs = np.append(0, np.full(len(atoms) - 1, OWN_ATOM_COST))
-        while (busy := waiting.any(1)).any():
-            column = waiting.long().argmax(1, keepdim=True)
-            at = busy.nonzero()[:, 0], column[busy, 0]
-            waiting[at] = False
-            sources = torch.where(busy[:, None], term.candidates.gather(1, column), NO_SOURCE), busy[:, None].double()
+        columns, turns = waiting.nonzero()[:, 0], term.places(-waiting.int())[waiting]
+        for turn in turns.unique():
+            at = columns[turns == turn]
+            sources = Candidates(term.source[at], term.target[at]), torch.ones(len(at), dtype=torch.float64)
             present = term.shape[at] * term.size[at][:, None]
             done = _reshape(term, intensity, timescales, sources, present, (atoms, costs), LEAST_SHARE * (kind == EDGE))
             intensity, size = done.intensity, term.norm(timescales, done.response) / term.scale[at]
@@ -113,19 +109,19 @@ def _reshape(
     term: Term,
     intensity: Intensity,
     timescales: Timescales,
-    sources: tuple[Tensor, Tensor],
+    sources: tuple[Candidates, Tensor],
     present: Tensor,
     dictionary: tuple[Tensor, np.ndarray],
     least_share: float,
 ) -> _Reshaped:
     """A Newton step for the response to a weighted sum of candidates, within sparse mixes of the dictionary's atoms.
 
-    `present` holds one response for all targets that have weights, or one for each.
+    `present` holds one response for all targets, or one for each if they have a single candidate.
     """
     (candidates, weights), (atoms, costs) = sources, dictionary
-    targets = weights.sum(1) > 0
     jointly = len(present) == 1
-    gradient, curvature = (x[targets] for x in expand(intensity, term.inhibits, candidates, weights)[:2])
+    local = expand(intensity, term.inhibits, candidates, weights)
+    gradient, curvature = local.gradient.view(-1, TIMESCALES), torch.cat([block.matrix for block in local.curvature])
     if jointly:
         gradient, curvature = gradient.sum(0, keepdim=True), curvature.sum(0, keepdim=True)
     pull = gradient + (curvature @ present[..., None])[..., 0]
@@ -134,12 +130,9 @@ def _reshape(
         torch.from_numpy, sparse_fit(pull.numpy(), curvature.numpy(), table, ridge, costs, least_share)
     )
 
-    change = present.new_zeros(len(targets), present.shape[1])
-    change[targets] = proposed - present
-    intensity, length = step_along(
-        intensity, term.inhibits, candidates, weights[..., None] * change[:, None], SLACK, jointly
-    )
-    length = length[targets][: len(present)]
+    change = weights[:, None] * (proposed - present)
+    intensity, length = step_along(intensity, term.inhibits, candidates, change, SLACK, jointly)
+    length = length[candidates.target[: len(present)]]
     response = (1 - length[:, None]) * present + length[:, None] * proposed
     return _Reshaped(intensity, response, paid, length == 1, _variance_from_shape(timescales, response, curvature))
 

@@ -9,6 +9,7 @@ from scipy.ndimage import median_filter
 from tppnri import ranks
 from tppnri.inference.default.observations import Observations
 from tppnri.inference.default.timescales import Timescales
+from tppnri.ops.traces import Candidates
 
 FREQUENT = 0.02  # a share of the events; rarer types say too little
 CLEAR, ALIKE = 2.0, 3.0  # standard errors
@@ -25,8 +26,9 @@ def shared_rate_from(data: Observations, timescales: Timescales) -> float:
     """
     frequent = (data.counts >= FREQUENT * data.counts.sum()).nonzero()[:, 0]
     weight = (data.durations.sum() / data.counts).float().index_select(0, data.events.target)
-    sums = data.events.collect(frequent.expand(data.num_types, -1), weight)
-    found, squares = (each[frequent].flatten(0, 1) for each in sums)
+    found, squares = data.events.collect(
+        Candidates(frequent.repeat(len(frequent)), frequent.repeat_interleave(len(frequent))), weight
+    )
     expected = data.exposure[frequent].repeat(len(frequent), 1)
     excess, error = found / expected - 1, squares.sqrt() / expected
     weakest = (excess / error).nan_to_num(0).amin(0)

@@ -25,6 +25,7 @@ from tppnri.inference.default.prior import (
 from tppnri.inference.default.structure import predict_log_odds
 from tppnri.inference.default.term import EDGE, SELF, Term
 from tppnri.inference.default.timescales import Timescales
+from tppnri.ops.traces import Block
 
 CERTAIN = 1e4  # log odds
 COMMON_SPREAD = 0.5  # of the targets' log shares in the response to all events
@@ -36,7 +37,6 @@ LEAST_PRECISION = 0.5
 # Per type. In such dense blocks every pair has indirect routes, and leaks along them would only hide weak edges.
 MANY_SOURCES = 10
 LEAST_KEPT = 0.1  # of a size in one update: the curvature near 0 says little about the way back
-SOLVED_AT_ONCE = 2**21  # matrix entries
 COLUMNS_AT_ONCE = 4096  # their grids of sizes stay in the cache
 
 
@@ -55,7 +55,7 @@ class Beliefs(NamedTuple):
 
 
 class _Priors(NamedTuple):
-    """Per column that has a source."""
+    """Per column."""
 
     log_odds: Tensor
     edge_sizes: Tensor  # [kinds, sizes]: logs, the same for all columns of a kind
@@ -66,7 +66,9 @@ def update_sizes(term: Term, intensity: Intensity, timescales: Timescales, belie
     """An expectation-propagation step."""
     size, trial = term.size, term.size_if_edge
     local = expand(intensity, term.inhibits, term.candidates, term.shape, None if term.inhibits else (size, trial))
-    alone = local.curvature.diagonal(dim1=1, dim2=2).clamp_min(1e-12)
+    alone = torch.empty_like(size)
+    for _, columns, matrix in local.curvature:
+        alone[columns] = matrix.diagonal(dim1=1, dim2=2).clamp_min(1e-12)
     ridge = 1e-5 * alone  # covers the rounding of float32 features
     before = torch.where(term.precision < 0, alone / 2 + 1, term.precision)
     # The likelihood's precision about one size when the others follow as far as their priors let them.
@@ -82,32 +84,36 @@ def update_sizes(term: Term, intensity: Intensity, timescales: Timescales, belie
     # A posterior with two modes can be wider than the likelihood, which a normal prior cannot express.
     term.precision = (1 / variance - precision).clamp(0.1 * precision, 1e4 * precision + 1e6)
     change = _solve(local.curvature, term.precision + ridge, (precision + term.precision) * (mean - size))
-    change = change.maximum((LEAST_KEPT - 1) * size) * (term.kind >= 0)
+    change = change.maximum((LEAST_KEPT - 1) * size)
     # All columns move at once, so together they can overshoot. A move back is halved, which ends the swinging.
     change = term.last_change = torch.where(change * term.last_change < 0, change / 2, change)
-    slack = 10 + size.shape[1] / 2 + (0 if stage.leaks or term.inhibits else 0.05 * intensity.data.counts)
+    slack = (
+        10
+        + term.total(torch.ones_like(size)) / 2
+        + (0 if stage.leaks or term.inhibits else 0.05 * intensity.data.counts)
+    )
     intensity, length = step_along(intensity, term.inhibits, term.candidates, term.shape * change[..., None], slack)
-    term.size = size + change * length[:, None]
+    term.size = size + change * length[term.target]
     return intensity
 
 
 def _weigh_sizes(term: Term, local: Quadratic, precision: Tensor) -> evidence.Evidence:
-    """For the columns that have a source, less what choosing their shapes took."""
-    used, sharing = term.kind >= 0, (term.kind == EDGE) & ~term.has_own_shape
+    """Less what choosing their shapes took."""
+    sharing = (term.kind == EDGE) & ~term.has_own_shape
     edges = float(term.probability[(term.kind == EDGE) & (term.precision >= 0)].sum())
     cost = term.shape_cost + sharing * SHARED_SHAPE_COST / max(edges, 1)
-    found = evidence.Evidence(*term.size.new_empty(3, int(used.sum()), len(SIZES)))
+    found = evidence.Evidence(*term.size.new_empty(3, len(cost), len(SIZES)))
     columns = (
         term.size,
         term.size_if_edge,
         local.gradient,
         precision,
         local.exposure,
-        local.profile.mT,
+        local.profile.T,
         cost,
         term.shape_cost,
     )
-    parts = (x.split(COLUMNS_AT_ONCE) for x in (*found, *(column[used] for column in columns)))
+    parts = (x.split(COLUMNS_AT_ONCE) for x in (*found, *columns))
     for log_factor, mean, variance, size, trial, gradient, precision, exposure, profile, cost, own in zip(
         *parts, strict=True
     ):
@@ -124,9 +130,9 @@ def _weigh_sizes(term: Term, local: Quadratic, precision: Tensor) -> evidence.Ev
 
 
 def _posteriors(term: Term, found: evidence.Evidence, priors: _Priors, rival: Tensor) -> Tensor:
-    """[5, target, column]: the log odds of an edge, the size's mean and variance, and those if there is an edge."""
-    used, results = term.kind >= 0, []
-    columns = term.kind[used], priors.log_odds - BOTH_SIGNS_COST * rival[used], priors.non_edge, *found
+    """[5, columns]: the log odds of an edge, the size's mean and variance, and those if there is an edge."""
+    results = []
+    columns = term.kind, priors.log_odds - BOTH_SIGNS_COST * rival, priors.non_edge, *found
     for kind, prior_odds, non_edge, *rest in zip(*(x.split(COLUMNS_AT_ONCE) for x in columns), strict=True):
         part = evidence.Evidence(*rest)
         as_edge, as_non_edge = part.log_factor + priors.edge_sizes[kind], part.log_factor + LOG_FAINT[non_edge]
@@ -137,9 +143,7 @@ def _posteriors(term: Term, found: evidence.Evidence, priors: _Priors, rival: Te
         results.append(
             torch.stack([log_odds, *_mean_and_variance(posterior, part), *_mean_and_variance(if_edge, part)])
         )
-    blank = term.size.new_tensor([-CERTAIN, 0, 1e-16, 1, 0])[:, None, None].repeat(1, *used.shape)
-    blank[:, used] = torch.cat(results, 1)
-    return blank
+    return torch.cat(results, 1)
 
 
 def _mean_and_variance(weights: Tensor, found: evidence.Evidence) -> tuple[Tensor, Tensor]:
@@ -147,31 +151,29 @@ def _mean_and_variance(weights: Tensor, found: evidence.Evidence) -> tuple[Tenso
     return mean, ((weights * (found.mean**2 + found.variance)).sum(-1) - mean**2).clamp_min(1e-16)
 
 
-def _solve(curvature: Tensor, diagonal: Tensor, right: Tensor | None) -> Tensor:
+def _solve(curvature: list[Block], diagonal: Tensor, right: Tensor | None) -> Tensor:
     """With each curvature plus a diagonal: its inverse times `right`, or else its inverse's diagonal."""
-    parts, batch = [], max(1, SOLVED_AT_ONCE // curvature[0].numel())
-    for first in range(0, len(curvature), batch):
-        part = slice(first, first + batch)
-        matrix = curvature[part] + diagonal[part].diag_embed()
+    result = torch.empty_like(diagonal)
+    for _, columns, matrix in curvature:
+        matrix = matrix + diagonal[columns].diag_embed()
         factor, failed = torch.linalg.cholesky_ex(matrix)
         # Where rounding has spoilt the matrix, its columns are treated as independent.
         factor[failed > 0] = matrix[failed > 0].diagonal(dim1=1, dim2=2).abs().sqrt().diag_embed()
         if right is None:
             identity = torch.eye(matrix.shape[1], dtype=matrix.dtype)
-            parts.append(torch.linalg.solve_triangular(factor, identity, upper=False).square_().sum(1))
+            result[columns] = torch.linalg.solve_triangular(factor, identity, upper=False).square_().sum(1)
         else:
-            parts.append(torch.cholesky_solve(right[part, :, None], factor)[..., 0])
-    return torch.cat(parts)
+            result[columns] = torch.cholesky_solve(right[columns, None], factor)[..., 0]
+    return result
 
 
 def _learn_priors(
     term: Term, log_factor: Tensor, timescales: Timescales, counts: Tensor, stated: Tensor, stage: Stage
 ) -> _Priors:
-    """Updates `term.priors`, and spells them out for the columns that have a source."""
-    kinds, stated = term.kind[term.kind >= 0], stated[term.kind >= 0]
-    log_odds, non_edge = torch.full_like(stated, CERTAIN), torch.full_like(kinds, -1)
+    """Updates `term.priors`, and spells them out for every column."""
+    log_odds, non_edge = torch.full_like(stated, CERTAIN), torch.full_like(term.kind, -1)
     for kind in (EDGE, SELF):
-        if not (columns := kinds == kind).any():
+        if not (columns := term.kind == kind).any():
             continue
         likelihoods = Likelihoods.from_log_factors(log_factor[columns])
         if kind == EDGE and not term.inhibits:
@@ -196,7 +198,7 @@ def _learn_graph_prior(
     offset = torch.zeros_like(likelihoods.of_zero) if term.structure is None else term.structure
     if leaks and structured:  # the structure has its own term for reciprocity
         leaks = leaks._replace(returns=torch.zeros_like(offset), unlisted_returns=0.0)
-        if term.probability[columns].sum() >= MANY_SOURCES * len(columns):
+        if term.probability[columns].sum() >= MANY_SOURCES * term.types:
             leaks.causes[:ECHO] = 0
     _, prior, pair_factor = learn(term.priors[EDGE], likelihoods, offset, leaks, restart=not structured)
     odds = prior.odds(offset, leaks)
@@ -217,6 +219,6 @@ def _learn_graph_prior(
 
 def _as_square(term: Term) -> Tensor:
     """[target, source]. The candidates are in rising order, so the true entries keep theirs."""
-    square = torch.zeros(len(term.kind), len(term.kind), dtype=torch.bool)
+    square = torch.zeros(term.types, term.types, dtype=torch.bool)
     square[term.edge_pairs[::-1]] = True
     return square

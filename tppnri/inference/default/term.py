@@ -6,12 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from tppnri.inference.default.intensity import Intensity
 from tppnri.inference.default.prior import Prior
 from tppnri.inference.default.timescales import Timescales
-from tppnri.ops.traces import NO_SOURCE, TIMESCALES
+from tppnri.inference.pairs import PairValues
+from tppnri.ops.traces import TIMESCALES, Candidates
 
 # A column is one candidate source of one target. Its kind says which prior and which shared shape it has.
 EDGE, SELF, COMMON = 0, 1, 2
@@ -22,17 +24,19 @@ TYPICAL_SIZE = {EDGE: 0.1, SELF: 0.2, COMMON: 1.0}
 
 @dataclass(eq=False)
 class Term:
-    """A column's response is its size times its shape. Tensors are [target, column] and float64 unless noted.
+    """A column's response is its size times its shape. Tensors are [columns] and float64 unless noted.
 
     A shape of excitation has the mass `scale`, and one of inhibition the height 1. The shared shape of COMMON, the
     response to events of any type, carries its own mass, and its sizes stay around 1.
     """
 
     inhibits: bool
-    candidates: Tensor  # int64 sources
-    kind: Tensor  # int64, -1 where there is no source
+    types: int
+    source: Tensor  # int64, as in `Candidates`
+    target: Tensor
+    kind: Tensor  # int64
     shared: Tensor  # [kinds, TIMESCALES]
-    shape: Tensor  # [target, column, TIMESCALES]
+    shape: Tensor  # [columns, TIMESCALES]
     scale: Tensor  # of the shared shape in this column
     has_own_shape: Tensor  # bool
     shape_cost: Tensor  # nats of evidence that choosing its own shape took
@@ -49,21 +53,20 @@ class Term:
     structure: Tensor | None = None  # per EDGE column, what the shape of the graph adds to its prior log odds
 
     @classmethod
-    def start(cls, inhibits: bool, candidates: Tensor, counts: Tensor) -> Self:
-        types = len(candidates)
-        kind = torch.full_like(candidates, EDGE)
-        kind[candidates == torch.arange(types)[:, None]] = SELF
-        kind[candidates == types] = COMMON
-        kind[candidates == NO_SOURCE] = -1
-        zero = torch.zeros(candidates.shape, dtype=torch.float64)
+    def start(cls, inhibits: bool, candidates: Candidates, counts: Tensor) -> Self:
+        (source, target), types = candidates, len(counts)
+        kind = torch.where(source == types, COMMON, torch.where(source == target, SELF, EDGE))
+        zero = torch.zeros(len(source), dtype=torch.float64)
         typical = [1.0 if inhibits else TYPICAL_SIZE[each] for each in (EDGE, SELF, COMMON)]
-        scale = torch.where(kind == COMMON, (counts / counts.sum())[:, None], (kind >= 0).double())
+        scale = torch.where(kind == COMMON, (counts / counts.sum())[target], zero + 1)
         if not inhibits:
-            of_source = counts[candidates.clamp(0, types - 1)]
-            scale[kind == EDGE] = (MORE_FREQUENT * (counts[:, None] + 1) / (of_source + 1)).clamp_max(1)[kind == EDGE]
+            edge = kind == EDGE
+            scale[edge] = (MORE_FREQUENT * (counts[target[edge]] + 1) / (counts[source[edge]] + 1)).clamp_max(1)
         return cls(
             inhibits,
-            candidates,
+            types,
+            source,
+            target,
             kind,
             shared=zero.new_zeros(3, TIMESCALES),
             shape=zero.new_zeros(*zero.shape, TIMESCALES),
@@ -81,16 +84,14 @@ class Term:
             priors=[Prior.of_edges(typical[EDGE], types), Prior.of_selves(typical[SELF], types)],
         )
 
-    def with_candidates(self, candidates: Tensor, counts: Tensor) -> Self:
+    def with_candidates(self, candidates: Candidates, counts: Tensor) -> Self:
         """The columns that stay keep all that was learned of them."""
-        fresh, known = self.start(self.inhibits, candidates, counts), self.candidates.sort()
+        fresh, column = self.start(self.inhibits, candidates, counts), self.find(*candidates)
         for kind, shape in enumerate(self.shared):
             fresh.share(kind, shape)
-        column = known.indices.gather(1, torch.searchsorted(known.values, candidates).clamp_max(self.kind.shape[1] - 1))
-        stays = (self.candidates.gather(1, column) == candidates) & (fresh.kind >= 0)
         for name, values in vars(fresh).items():
             if isinstance(values, Tensor) and name != "shared":
-                values[stays] = getattr(self, name)[stays.nonzero()[:, 0], column[stays]]
+                values[column >= 0] = getattr(self, name)[column[column >= 0]]
         return replace(fresh, priors=self.priors, shared_rate_from=self.shared_rate_from)
 
     def state(self) -> dict[str, Any]:
@@ -101,14 +102,33 @@ class Term:
         return cls(**{**state, "priors": [Prior(**prior) for prior in state["priors"]]})
 
     @property
+    def candidates(self) -> Candidates:
+        return Candidates(self.source, self.target)
+
+    def find(self, source: ArrayLike, target: ArrayLike) -> Tensor:
+        """The column of each pair, or -1."""
+        columns = PairValues(self.types, -1).updated(self.source, self.target, np.arange(len(self.source)))
+        return torch.from_numpy(columns.at(source, target)).long()
+
+    def total(self, values: Tensor) -> Tensor:
+        """[types]: the sum over each target's columns."""
+        return values.new_zeros(self.types).index_add_(0, self.target, values)
+
+    def places(self, keys: Tensor) -> Tensor:
+        """Each column's place among those of its target, by rising keys and counted from 0."""
+        order = keys.argsort(stable=True)
+        order = order[self.target[order].argsort(stable=True)]
+        return order.argsort() - torch.searchsorted(self.target, self.target)
+
+    @property
     def probability(self) -> Tensor:
-        return self.log_odds.sigmoid() * (self.kind >= 0)
+        return self.log_odds.sigmoid()
 
     @property
     def edge_pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """The source and the target of each EDGE column."""
-        target, column = np.nonzero((self.kind == EDGE).numpy())
-        return self.candidates.numpy()[target, column], target.copy()
+        edge = (self.kind == EDGE).numpy()
+        return self.source.numpy()[edge], self.target.numpy()[edge]
 
     @property
     def response(self) -> Tensor:

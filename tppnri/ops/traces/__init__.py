@@ -6,9 +6,10 @@ own probes and candidates, however many other types and events there are.
 
 from tppnri.ops.traces.sums import TraceSums
 from tppnri.ops.traces.types import (
-    NO_SOURCE,
     SCREENED_TIMESCALES,
     TIMESCALES,
+    Block,
+    Candidates,
     Moments,
     Probes,
     ProbeWeights,
@@ -18,9 +19,10 @@ from tppnri.ops.traces.types import (
 )
 
 __all__ = [
-    "NO_SOURCE",
     "SCREENED_TIMESCALES",
     "TIMESCALES",
+    "Block",
+    "Candidates",
     "Moments",
     "ProbeWeights",
     "Probes",

@@ -8,15 +8,18 @@ from torch import Tensor
 
 from tppnri.ops import cpu
 from tppnri.ops.pointers import addresses
-from tppnri.ops.traces.types import TIMESCALES, Moments, ProbeWeights, Problem, Screen, Shares
+from tppnri.ops.traces.types import TIMESCALES, Candidates, Moments, ProbeWeights, Problem, Screen, Shares
 
 
 def _launch(
-    name: str, problem: Problem, candidates: Tensor | None, settings: Sequence[Any], arrays: Sequence[Tensor | None]
+    name: str, problem: Problem, candidates: Candidates | None, settings: Sequence[Any], arrays: Sequence[Tensor | None]
 ) -> None:
     sources, probes, probes_of = problem
-    listed = (probes_of[:, None] if candidates is None else candidates).to(torch.int32).contiguous()
-    traces = (*listed.shape, len(probes.time), addresses(*sources, *probes, probes_of, listed))
+    listed: list[Tensor | None] = [None, None]
+    if candidates is not None:
+        offsets = torch.searchsorted(candidates.target.contiguous(), torch.arange(len(probes_of) + 1))
+        listed = [offsets, candidates.source.to(torch.int32).contiguous()]
+    traces = (len(probes_of), len(probes.time), addresses(*sources, *probes, probes_of, *listed))
     getattr(cpu._cpu, name)(cpu.instruction_set(), torch.get_num_threads(), traces, *settings, addresses(*arrays))
 
 
@@ -24,33 +27,29 @@ def _floats(*tensors: Tensor | None) -> list[Tensor | None]:
     return [None if tensor is None else tensor.float().contiguous() for tensor in tensors]
 
 
-def respond(problem: Problem, candidates: Tensor, coefficients: Tensor) -> Tensor:
+def respond(problem: Problem, candidates: Candidates, coefficients: Tensor) -> Tensor:
     response = torch.zeros_like(problem.probes.time, dtype=torch.float32)
     _launch("respond", problem, candidates, (), [*_floats(coefficients), response])
     return response
 
 
-def collect(problem: Problem, candidates: Tensor, weight: Tensor) -> Tensor:
-    sums = problem.probes.time.new_zeros(*candidates.shape, 2, TIMESCALES)
+def collect(problem: Problem, candidates: Candidates, weight: Tensor) -> Tensor:
+    sums = problem.probes.time.new_zeros(len(candidates.source), 2, TIMESCALES)
     _launch("collect", problem, candidates, (), [*_floats(weight), sums])
     return sums
 
 
 def moments(
     problem: Problem,
-    candidates: Tensor,
+    candidates: Candidates,
     mixing: Tensor,
     weights: ProbeWeights,
     shrinkage: float,
     sizes: tuple[Tensor, Tensor] | None,
-) -> Moments:
-    by_timescale, (types, width) = mixing.dim() == 2, candidates.shape
-    features = TIMESCALES if by_timescale else width
-    shapes = (features,), (features + 1, features + 1), (4, features)
-    sums = Moments(*(problem.probes.time.new_zeros(types, *shape) for shape in shapes))
-    inputs = _floats(mixing, *weights, *(sizes or (None, None)))
-    _launch("moments", problem, candidates, (by_timescale, shrinkage), [*inputs, *sums])
-    return sums
+    sums: Moments,
+) -> None:
+    arrays = [sums.first_feature, sums.gram_start, *_floats(mixing, *weights, *(sizes or (None, None))), *sums[:3]]
+    _launch("moments", problem, candidates, (mixing.dim() == 1, shrinkage, len(sums.first)), arrays)
 
 
 def shares(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from tppnri.ops.traces.types import NO_SOURCE, Moments, ProbeWeights, Problem, Screen, Shares
+from tppnri.ops.traces.types import Candidates, Moments, ProbeWeights, Problem, Screen, Shares
 
 LEAST_RATE = 1e-15
 LEAST_SHARE_LEFT = 1e-7  # of an intensity without one source, which float32 cannot resolve below this
@@ -21,19 +21,20 @@ def _traces_after_events(time: Tensor, sequence: Tensor, rate: Tensor) -> Tensor
     return traces
 
 
-def _by_target(problem: Problem, candidates: Tensor) -> Iterator[tuple[int, Tensor, Tensor]]:
-    """Each target, the indices of its probes and their traces [probes, K, TIMESCALES]."""
-    sources, probes, _ = problem
+def _by_target(problem: Problem, candidates: Candidates) -> Iterator[tuple[int, Tensor, Tensor, Tensor]]:
+    """Each target that has candidates, their indices, those of its probes, and [probes, candidates, TIMESCALES]."""
+    sources, probes, probes_of = problem
     rate, histories = sources.rate.double(), {}
-    for source in set(candidates.unique().tolist()) - {NO_SOURCE}:
-        events = ((sources.type == source) | (source == len(candidates))).nonzero()[:, 0]
+    for source in candidates.source.unique().tolist():
+        events = ((sources.type == source) | (source == len(probes_of))).nonzero()[:, 0]
         if len(events):
             histories[source] = events, _traces_after_events(sources.time[events], sources.sequence[events], rate)
-    for target, own in enumerate(candidates.tolist()):
+    for target in candidates.target.unique().tolist():
+        own = (candidates.target == target).nonzero()[:, 0]
         rows = (probes.target == target).nonzero()[:, 0]
         traces = torch.zeros(len(rows), len(own), len(rate), dtype=torch.float64)
-        for slot, source in enumerate(own):
-            if source == len(candidates) + 1:
+        for slot, source in enumerate(candidates.source[own].tolist()):
+            if source == len(probes_of) + 1:
                 traces[:, slot] = torch.exp(-probes.time[rows, None] * rate)
             elif source in histories:
                 events, after = histories[source]
@@ -41,49 +42,48 @@ def _by_target(problem: Problem, candidates: Tensor) -> Iterator[tuple[int, Tens
                 heard = (last >= 0) & (sources.sequence[events[last]] == probes.sequence[rows])
                 age = (probes.time[rows] - sources.time[events[last]]).abs()
                 traces[:, slot] = after[last] * torch.exp(-age[:, None] * rate) * heard[:, None]
-        yield target, rows, traces
+        yield target, own, rows, traces
 
 
-def respond(problem: Problem, candidates: Tensor, coefficients: Tensor) -> Tensor:
+def respond(problem: Problem, candidates: Candidates, coefficients: Tensor) -> Tensor:
     response = torch.zeros_like(problem.probes.time)
-    for target, rows, traces in _by_target(problem, candidates):
-        response[rows] = (traces * coefficients[target]).sum((1, 2))
+    for _, own, rows, traces in _by_target(problem, candidates):
+        response[rows] = (traces * coefficients[own]).sum((1, 2))
     return response.float()
 
 
-def collect(problem: Problem, candidates: Tensor, weight: Tensor) -> Tensor:
-    sums = []
-    for _, rows, traces in _by_target(problem, candidates):
+def collect(problem: Problem, candidates: Candidates, weight: Tensor) -> Tensor:
+    sums = problem.probes.time.new_zeros(len(candidates.source), 2, len(problem.sources.rate))
+    for _, own, rows, traces in _by_target(problem, candidates):
         weighted = traces * weight[rows, None, None]
-        sums.append(torch.stack([weighted.sum(0), weighted.square().sum(0)], 1))
-    return torch.stack(sums)
+        sums[own] = torch.stack([weighted.sum(0), weighted.square().sum(0)], 1)
+    return sums
 
 
 def moments(
     problem: Problem,
-    candidates: Tensor,
+    candidates: Candidates,
     mixing: Tensor,
     weights: ProbeWeights,
     shrinkage: float,
     sizes: tuple[Tensor, Tensor] | None,
-) -> Moments:
-    parts = []
-    for target, rows, traces in _by_target(problem, candidates):
-        by_timescale = mixing.dim() == 2
-        x = (traces * mixing[target, :, None]).sum(1) if by_timescale else (traces * mixing[target]).sum(2).relu()
+    sums: Moments,
+) -> None:
+    for target, own, rows, traces in _by_target(problem, candidates):
+        x = (traces * mixing[own, None]).sum(1) if mixing.dim() == 1 else (traces * mixing[own]).sum(2).relu()
         slope, scale, anchor = (weight[rows, None].double() for weight in weights)
         scaled = x * scale
         z = torch.cat([scaled, anchor], 1)
         present, sequence = problem.probes.sequence[rows].unique(return_inverse=True)
-        own = z.new_zeros(len(present), z.shape[1]).index_add_(0, sequence, z * anchor)
-        gram = z.T @ z - own.T @ (own / (own[:, -1:] + shrinkage))
-        profile = x.new_zeros(4, x.shape[1])
+        by_sequence = z.new_zeros(len(present), z.shape[1]).index_add_(0, sequence, z * anchor)
+        gram = z.T @ z - by_sequence.T @ (by_sequence / (by_sequence[:, -1:] + shrinkage))
+        sums.gram[sums.gram_start[target] :][: gram.numel()] = gram.flatten()
+        sums.first[sums.first_feature[target] :][: x.shape[1]] = (x * slope).sum(0)
         if sizes:
-            without = (1 - scaled * sizes[0][target]).clamp_min(LEAST_SHARE_LEFT)
-            tried = without + scaled * sizes[1][target]
-            profile = torch.stack([scaled**2, (tried / without).log(), scaled / tried, (scaled / tried) ** 2]).sum(1)
-        parts.append(((x * slope).sum(0), gram * (candidates[target] != NO_SOURCE).any(), profile))
-    return Moments(*map(torch.stack, zip(*parts, strict=True)))
+            without = (1 - scaled * sizes[0][own]).clamp_min(LEAST_SHARE_LEFT)
+            tried = without + scaled * sizes[1][own]
+            terms = [scaled**2, (tried / without).log(), scaled / tried, (scaled / tried) ** 2]
+            sums.profile[:, own] = torch.stack(terms).sum(1)
 
 
 def shares(
@@ -102,8 +102,8 @@ def shares(
 
 def screen(problem: Problem, task: Screen) -> Tensor:
     problem = problem._replace(sources=problem.sources._replace(rate=task.rate))
-    sums = collect(problem, task.sources.expand(len(task.jump), -1), task.weight)
-    found, squares, jump = sums[:, :, 0], sums[:, :, 1], task.jump[:, None, None]
+    sums = collect(problem, Candidates.for_each(task.sources.expand(len(task.jump), -1)), task.weight)
+    (found, squares), jump = sums.unflatten(0, (len(task.jump), -1)).unbind(2), task.jump[:, None, None]
     ratio = found / task.expected
     excess = found**2 / squares * (ratio.log() - 1 + 1 / ratio)
     shortfall = (task.expected - found) ** 2 / (4 * squares.maximum(task.expected * jump))

@@ -6,9 +6,10 @@ from torch import Tensor
 from tppnri.ops.backends import resolve_backend
 from tppnri.ops.traces import native, reference
 from tppnri.ops.traces.types import (
-    NO_SOURCE,
     SCREENED_TIMESCALES,
     TIMESCALES,
+    Block,
+    Candidates,
     Moments,
     Probes,
     ProbeWeights,
@@ -18,6 +19,7 @@ from tppnri.ops.traces.types import (
     Sources,
 )
 
+ENTRIES_PER_BLOCK = 2**21
 _SOURCE_DTYPES = torch.float32, torch.float64, torch.int32, torch.int32
 _PROBE_DTYPES = torch.float64, torch.int32, torch.int32, torch.int32
 
@@ -31,8 +33,24 @@ def _require(fits: bool, what: str) -> None:
         raise ValueError(f"The {what} do not fit the traces.")
 
 
+def _empty_moments(features: Tensor) -> Moments:
+    """For so many features per target. The matrices lie in the order of their sizes."""
+    ordered, targets = features.sort(stable=True)
+    entries = (ordered + 1) ** 2 * ordered.sign()
+    first_feature, gram_start = features.cumsum(0) - features, (entries.cumsum(0) - entries)[targets.argsort()]
+    gram, blocks = torch.zeros(int(entries.sum()), dtype=torch.float64), []
+    widths, counts = (x.tolist() for x in ordered.unique_consecutive(return_counts=True))
+    for width, alike in zip(widths, targets.split(counts), strict=True):
+        side = width + 1
+        for part in alike.split(max(ENTRIES_PER_BLOCK // side**2, 1)) if width else ():
+            matrices = gram[gram_start[part[0]] :][: len(part) * side**2].view(-1, side, side)
+            blocks.append(Block(part, first_feature[part, None] + torch.arange(width), matrices))
+    total = int(features.sum())
+    return Moments(gram.new_zeros(total), gram, gram.new_zeros(4, total), blocks, first_feature, gram_start)
+
+
 class TraceSums:
-    """Sums over one set of probes. `candidates` is [D, K]: the sources whose traces each target reads."""
+    """Sums over one set of probes."""
 
     def __init__(self, sources: Sources, probes: Probes, num_types: int, backend: str = "auto") -> None:
         self.sources = Sources(*(x.to("cpu", t).contiguous() for x, t in zip(sources, _SOURCE_DTYPES, strict=True)))
@@ -48,32 +66,35 @@ class TraceSums:
         self.probes_of = torch.bincount(self.probes.target, minlength=num_types)
         self._problem = Problem(self.sources, self.probes, self.probes_of)
 
-    def respond(self, candidates: Tensor, coefficients: Tensor) -> Tensor:
-        """[probes] float32: the sum of each probe's traces times `coefficients` [D, K, TIMESCALES]."""
-        _require(coefficients.shape == (*candidates.shape, TIMESCALES), "coefficients")
+    def respond(self, candidates: Candidates, coefficients: Tensor) -> Tensor:
+        """[probes] float32: the sum of each probe's traces times `coefficients` [C, TIMESCALES]."""
+        _require(coefficients.shape == (*candidates.source.shape, TIMESCALES), "coefficients")
         return self._backend.respond(self._problem, self._checked(candidates), coefficients)
 
-    def collect(self, candidates: Tensor, weight: Tensor) -> Tensor:
-        """[2, D, K, TIMESCALES]: the sums of weight * trace, and of its square, over each target's probes."""
+    def collect(self, candidates: Candidates, weight: Tensor) -> Tensor:
+        """[2, C, TIMESCALES]: the sums of weight * trace, and of its square, over each target's probes."""
         _require(weight.shape == self.probes.time.shape, "weights")
-        return self._backend.collect(self._problem, self._checked(candidates), weight).permute(2, 0, 1, 3)
+        return self._backend.collect(self._problem, self._checked(candidates), weight).transpose(0, 1)
 
     def moments(
         self,
-        candidates: Tensor,
+        candidates: Candidates,
         mixing: Tensor,
         weights: ProbeWeights,
         shrinkage: float,
         sizes: tuple[Tensor, Tensor] | None = None,
     ) -> Moments:
-        """`mixing` [D, K, TIMESCALES] makes one feature per candidate, and [D, K] one per timescale.
+        """`mixing` [C, TIMESCALES] makes one feature per candidate, and [C] one per timescale.
 
-        With the former, `sizes` may give each candidate's present and trial size [D, K], for `Moments.profile`.
+        With the former, `sizes` may give each candidate's present and trial size [C], for `Moments.profile`.
         """
-        _require(mixing.shape in (candidates.shape, (*candidates.shape, TIMESCALES)), "coefficients")
+        _require(mixing.shape in (candidates.source.shape, (*candidates.source.shape, TIMESCALES)), "coefficients")
         _require(all(weight.shape == self.probes.time.shape for weight in weights), "weights")
-        _require(not sizes or (mixing.dim() == 3 and all(size.shape == candidates.shape for size in sizes)), "sizes")
-        return self._backend.moments(self._problem, self._checked(candidates), mixing, weights, shrinkage, sizes)
+        _require(not sizes or (mixing.dim() == 2 and all(size.shape == mixing.shape[:1] for size in sizes)), "sizes")
+        widths = torch.bincount(self._checked(candidates).target, minlength=self.num_types)
+        sums = _empty_moments(TIMESCALES * widths.sign() if mixing.dim() == 1 else widths)
+        self._backend.moments(self._problem, candidates, mixing, weights, shrinkage, sizes, sums)
+        return sums
 
     def shares(self, base: Tensor, added: Tensor, lowered: Tensor | None = None) -> Shares:
         """`base` is [D, sequences], or [D, 1] if they share it. `added` and `lowered` are [probes]."""
@@ -109,7 +130,8 @@ class TraceSums:
         _require(_within(task.sources, 0, self.num_types - 1) and len(task.sources.unique()) == count, "candidates")
         return self._backend.screen(self._problem, task)
 
-    def _checked(self, candidates: Tensor) -> Tensor:
-        _require(candidates.dim() == 2 and len(candidates) == self.num_types, "candidates")
-        _require(_within(candidates, NO_SOURCE, self.num_types + 1), "candidates")
+    def _checked(self, candidates: Candidates) -> Candidates:
+        source, target = candidates
+        _require(source.dim() == 1 and source.shape == target.shape and bool((target.diff() >= 0).all()), "candidates")
+        _require(_within(source, 0, self.num_types + 1) and _within(target, 0, self.num_types - 1), "candidates")
         return candidates

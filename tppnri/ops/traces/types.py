@@ -1,11 +1,11 @@
-"""What the sums over traces take and give. D is the number of types, and K that of candidate sources per target."""
+"""What the sums over traces take and give. D is the number of types, and C that of all candidates."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+import torch
 from torch import Tensor
 
 TIMESCALES, SCREENED_TIMESCALES = 16, 8
-NO_SOURCE = -1  # as a candidate. D stands for events of every type, and D + 1 for one event at time 0.
 
 
 class Sources(NamedTuple):
@@ -24,6 +24,18 @@ class Probes(NamedTuple):
     target: Tensor  # [probes] int32
     sequence: Tensor  # [probes] int32
     seen: Tensor  # [probes] int32: how many applied events come before
+
+
+class Candidates(NamedTuple):
+    """The sources whose traces each target reads, target after target."""
+
+    source: Tensor  # [C] int64. D stands for events of every type, and D + 1 for one event at time 0.
+    target: Tensor  # [C] int64
+
+    @classmethod
+    def for_each(cls, sources: Tensor) -> Self:
+        """From a row of sources for each target."""
+        return cls(sources.flatten(), torch.arange(len(sources)).repeat_interleave(sources.shape[1]))
 
 
 class Problem(NamedTuple):
@@ -59,11 +71,26 @@ class ProbeWeights(NamedTuple):
     anchor: Tensor  # the scaled feature of the base rate
 
 
-class Moments(NamedTuple):
-    """Float64 sums for each target that has a candidate, over F features x. Here z = (scale * x, anchor)."""
+class Block(NamedTuple):
+    """The square matrices of some targets that have equally many features."""
 
-    first: Tensor  # [D, F]: of slope * x
-    gram: Tensor  # [D, F + 1, F + 1]: of z z', less u u' / (u[F] + shrinkage) for each sequence's sum u of anchor * z
-    # [D, 4, F], or zeros if no sizes are given: of z^2, log(with / without), z / with and (z / with)^2, where
+    target: Tensor  # [targets]
+    feature: Tensor  # [targets, features]: their places among those of all targets
+    matrix: Tensor
+
+
+class Moments(NamedTuple):
+    """Float64 sums over the probes of each target that has a candidate. Their features x, F in all, lie end to end.
+
+    Here z = (scale * x, anchor).
+    """
+
+    first: Tensor  # [F]: of slope * x
+    # For each target, of z z', less u u' / (u[-1] + shrinkage) for each sequence's sum u of anchor * z.
+    gram: Tensor
+    # [4, F], or zeros if no sizes are given: of z^2, log(with / without), z / with and (z / with)^2, where
     # without = 1 - size * z and with = without + trial * z.
     profile: Tensor
+    blocks: list[Block]  # views of `gram`
+    first_feature: Tensor  # [D]: where each target begins in `first`
+    gram_start: Tensor  # [D]
