@@ -59,6 +59,11 @@ class Choice:
     def screens(self) -> bool:
         return len(self.counts) > MOST_DENSE_TYPES and self.options.pins.usual != 1
 
+    @property
+    def least_cap(self) -> int:
+        """Any target may have this many candidates, however many the others want."""
+        return min(max(math.isqrt(MOST_CURVATURES // len(self.counts)), LEAST_CAP), MOST_CAP)
+
     def allows(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         known = self.options.known(source, target)
         return np.asarray((known == 1) | ((known == UNKNOWN) & self._has_data(source, target) & (source != target)))

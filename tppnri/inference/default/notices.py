@@ -1,7 +1,6 @@
 """What the user should know about a fit of the default variant."""
 
 from tppnri.errors import Notice
-from tppnri.inference.default.candidates import LEAST_CAP
 from tppnri.inference.default.posterior import NOTABLE_COMMON_SHARE, Posterior
 from tppnri.inference.default.term import EDGE
 from tppnri.inference.options import UNKNOWN
@@ -40,7 +39,7 @@ def _notices_of_screen(posterior: Posterior) -> list[Notice]:
     )
     notices, free = [Notice("screened", message)], (term.kind == EDGE) & ~posterior.pinned(term)
     fitted, likely = term.total(free.double()), term.total(free * term.probability)
-    if crowded := int(((fitted >= LEAST_CAP) & (likely > CROWDED * fitted)).sum()):
+    if crowded := int(((fitted >= posterior.choice.least_cap) & (likely > CROWDED * fitted)).sum()):
         message = (
             f"For {crowded:,} of the types, nearly all of the {int(fitted.max())} sources that could be fitted are "
             "edges, so weaker ones may be missing. Group the types that act alike."

@@ -11,6 +11,7 @@ from torch import Tensor
 from tppnri.events import Events
 from tppnri.inference.default.candidates import Choice, score_timescales
 from tppnri.inference.default.intensity import Intensity
+from tppnri.inference.default.neighbours import edges_of_neighbours
 from tppnri.inference.default.observations import Observations
 from tppnri.inference.default.shapes import MANY_TYPES, update_own_shapes, update_shared_shape
 from tppnri.inference.default.shared_rate import shared_rate_from
@@ -109,6 +110,9 @@ class Posterior:
             factor = term.log_odds - term.priors[EDGE].log_odds + OCCAM_FACTOR
             evidence = (term.z_score.relu() ** 2 / 2).maximum(factor)[term.kind == EDGE].numpy()
             found = found.updated(*term.edge_pairs, np.maximum(evidence, found.at(*term.edge_pairs)))
+        if (term := self.excitation).structure is not None:  # pairs that the structure speaks for get a hearing
+            alike = edges_of_neighbours(*term.edge_pairs, term.probability[term.kind == EDGE].numpy(), term.types).tocoo()
+            found = found.updated(*alike.coords, found.at(*alike.coords) + alike.data * math.log(term.types))
         candidates = self.choice.candidates(self.intensity, self.timescales, found)
         self.excitation = self.excitation.with_candidates(candidates, torch.tensor(self.choice.counts).double())
         self._rewrite()
@@ -118,7 +122,7 @@ class Posterior:
         """Depends on nothing but `state()` and the events, so that a resumed fit goes the same way."""
         self._rewrite()
         self._update(
-            self.excitation, Stage(self.sweeps >= LEAKS_FROM, self.sweeps >= STRUCTURE_FROM and not self.choice.screens)
+            self.excitation, Stage(self.sweeps >= LEAKS_FROM, self.sweeps >= STRUCTURE_FROM, self.choice.screens)
         )
         if self.has_brief_sequences:
             self.intensity = self.intensity.with_better_makes()

@@ -36,7 +36,6 @@ _LEAK_WEIGHTS = (
 )
 COUPLING, ECHO = 0, 2
 LEAK_COST = 3.0
-SCREENING_LUCK = 5.0  # nats of evidence that a pair may owe to having been picked from many
 LEAST_CONTRAST = 4.0  # edges are at least this many times what leaks
 
 
@@ -115,9 +114,8 @@ def learn(prior: Prior, likelihoods: Likelihoods, offset: Tensor, leaks: Leaks |
     if leaks is None:
         return _climb(prior, likelihoods, offset, None)
     of_means = likelihoods.of_sizes @ _FAINT.T + likelihoods.of_zero[:, None] * _SILENT
-    of_picked = of_means
-    if prior.pairs > len(of_means):  # the screen's luck would pass for a leak
-        of_picked = of_means.minimum(likelihoods.of_zero[:, None]).maximum(of_means * math.exp(-SCREENING_LUCK))
+    # A pair that was picked from k may owe a Bayes factor of k to luck, which would pass for a leak.
+    of_picked = of_means.minimum(likelihoods.of_zero[:, None]).maximum(of_means * min(len(of_means) / prior.pairs, 1))
     starts = [prior]
     if restart:
         blank = replace(prior, leak_weights=(0.0, 0.0, 0.0), reciprocity=0.0)

@@ -22,7 +22,7 @@ from tppnri.inference.default.prior import (
     learn,
     log_normal,
 )
-from tppnri.inference.default.structure import predict_log_odds
+from tppnri.inference.default.structure import Prediction, predict_log_odds
 from tppnri.inference.default.term import EDGE, SELF, Term
 from tppnri.inference.default.timescales import Timescales
 from tppnri.ops.traces import Block
@@ -45,6 +45,7 @@ class Stage(NamedTuple):
 
     leaks: bool = False
     structure: bool = False
+    screened: bool = False
 
 
 class Beliefs(NamedTuple):
@@ -198,27 +199,20 @@ def _learn_graph_prior(
     offset = torch.zeros_like(likelihoods.of_zero) if term.structure is None else term.structure
     if leaks and structured:  # the structure has its own term for reciprocity
         leaks = leaks._replace(returns=torch.zeros_like(offset), unlisted_returns=0.0)
-        if term.probability[columns].sum() >= MANY_SOURCES * term.types:
-            leaks.causes[:ECHO] = 0
+    if leaks and (structured or stage.screened) and term.probability[columns].sum() >= MANY_SOURCES * term.types:
+        leaks.causes[:ECHO] = 0
     _, prior, pair_factor = learn(term.priors[EDGE], likelihoods, offset, leaks, restart=not structured)
     odds = prior.odds(offset, leaks)
     if stage.structure:
-        density = (odds + pair_factor).sigmoid().mean()
-        predicted = predict_log_odds(_as_square(term), pair_factor, float(density))
-        if predicted is not None and structured:  # half a step, since the evidence answers to it in turn
-            predicted = (predicted + odds) / 2
-        term.structure = None if predicted is None else predicted - predicted.mean()
-        if predicted is not None:
-            odds, prior = predicted, replace(prior, log_odds=float(predicted.mean()), reciprocity=0.0)
+        density = (odds + pair_factor).sigmoid().sum() / prior.pairs
+        predicted = predict_log_odds(term, pair_factor, float(density), stage.screened)
+        if predicted:
+            if structured:  # half a step, since the evidence answers to it in turn
+                predicted = Prediction((predicted.log_odds + odds) / 2, (predicted.usual + prior.log_odds) / 2)
+            odds, usual = predicted
+            term.structure, prior = odds - usual, replace(prior, log_odds=usual, reciprocity=0.0)
         elif structured:
-            prior = replace(prior, log_odds=float(density.logit(1e-9)))
+            term.structure, prior = None, replace(prior, log_odds=float(density.logit(1e-9)))
             odds = torch.full_like(odds, prior.log_odds)
     term.priors[EDGE] = prior
     return odds, leaks
-
-
-def _as_square(term: Term) -> Tensor:
-    """[target, source]. The candidates are in rising order, so the true entries keep theirs."""
-    square = torch.zeros(term.types, term.types, dtype=torch.bool)
-    square[term.edge_pairs[::-1]] = True
-    return square

@@ -1,34 +1,80 @@
 """Prior odds from the shape of the graph: types that behave alike tend to have the same edges."""
 
+from typing import NamedTuple
+
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
+from torch.nn.functional import pad, softplus
+
+from tppnri.events.ties import scramble
+from tppnri.inference.default.neighbours import LEAST_BELIEF, edges_of_neighbours
+from tppnri.inference.default.term import EDGE, Term
+from tppnri.inference.pairs import PairValues
 
 FOLDS = 8
 LEAST_TYPES = 6
 LEAST_GAIN = 10.0  # nats of evidence, below which the graph counts as having no structure
 SHARPNESS = 20.0  # how fast a type's weight falls as its cosine with another does
+SCREENED_OUT = -2.0  # the log Bayes factor of a pair that did not pass the screen
+ALIKE_SCALE = 8.0  # brings the weight of a share of edges near 1, as that of a standardised feature is
 
 
-def predict_log_odds(pairs: Tensor, log_factor: Tensor, density: float) -> Tensor | None:
-    """Prior log odds for the true entries of `pairs` [types, types], or None if no structure helps.
+class Prediction(NamedTuple):
+    log_odds: Tensor  # of each EDGE column
+    usual: float  # those of a typical pair
 
-    No pair vouches for itself: each is predicted from the other folds, and the evidence then picks the rank.
+
+class _Design(NamedTuple):
+    """Its first pairs are the EDGE columns."""
+
+    alike: Tensor  # [models, pairs]: how often the types that are like a pair's have an edge
+    reverse: Tensor  # [pairs]: the belief in the reverse edge
+    counts: Tensor  # [pairs]: how many pairs each stands for
+
+
+def predict_log_odds(term: Term, log_factor: Tensor, density: float, screened: bool) -> Prediction | None:
+    """Prior log odds from the EDGE columns' Bayes factors, or None if no structure helps.
+
+    No pair vouches for itself: each is predicted from the other folds, and the evidence then picks the model.
     """
-    types, density = len(pairs), min(max(density, 1e-6), 1 - 1e-6)
-    if types < LEAST_TYPES:
+    if term.types < LEAST_TYPES:
         return None
-    log_factor, flat = log_factor.clamp(-30, 30).float(), float(torch.tensor(density).logit())
-    belief, graph = (log_factor + flat).sigmoid(), torch.zeros(types, types)
-    graph[pairs] = belief - belief.mean()
+    log_factor, flat = log_factor.clamp(-30, 30).float(), float(torch.tensor(density).logit(1e-9))
+    alike, reverse, counts = (_among_screened if screened else _among_all)(term, (log_factor + flat).sigmoid())
+    listed = len(log_factor)
+    log_factor = pad(log_factor, (0, len(counts) - listed), value=SCREENED_OUT)
+    features = torch.stack([torch.ones_like(alike), alike, 2 * reverse.expand_as(alike)], 1)
+    log_odds, score = _regress(features, log_factor, counts, flat)
+    best = log_odds[score.argmax()].double()
+    if score.max() - _regress(features[:1, :1], log_factor, counts, flat)[1][0] < LEAST_GAIN:
+        return None
+    return Prediction(best[:listed], float(best[-1] if screened else best.mean()))
 
-    alike = _from_alike_types(graph, pairs)[:, pairs]
+
+def _among_all(term: Term, belief: Tensor) -> _Design:
+    """One model for each rank."""
+    source, target = term.edge_pairs
+    graph, pairs = torch.zeros(term.types, term.types), torch.zeros(term.types, term.types, dtype=torch.bool)
+    graph[target, source], pairs[target, source] = belief - belief.mean(), True
+    alike = _from_alike_types(graph, pairs)[:, target, source]
     alike = (alike - alike.mean(1, keepdim=True)) / alike.std(1, keepdim=True).clamp_min(1e-9)
-    features = torch.stack([torch.ones_like(alike), alike, 2 * graph.T[pairs].expand_as(alike)], 1)
-    log_odds, score = _regress(features, log_factor, flat)
-    best = score.argmax()
-    gain = score[best] - _regress(features[:1, :1], log_factor, flat)[1][0]
-    return log_odds[best].double() if gain >= LEAST_GAIN else None
+    return _Design(alike, graph[source, target], torch.ones_like(belief))
+
+
+def _among_screened(term: Term, belief: Tensor) -> _Design:
+    """Pairs that were screened out count too: one by one where anything speaks for them, and last all the others."""
+    (source, target), types, likely = term.edge_pairs, term.types, belief.numpy() >= LEAST_BELIEF
+    keys, alike = source * types + target, PairValues(types, 0.0)
+    for fold in range(FOLDS):
+        mean = edges_of_neighbours(source, target, belief.numpy() * (scramble(keys) % FOLDS != fold), types).tocoo()
+        own = (scramble(mean.row.astype(np.int64) * types + mean.col) % FOLDS == fold) & (mean.row != mean.col)
+        alike = alike.updated(mean.row[own], mean.col[own], mean.data[own])
+    reverse = PairValues(types, 0.0).updated(target[likely], source[likely], belief.numpy()[likely])
+    pairs = np.divmod(np.append(keys, np.setdiff1d(np.append(alike.keys, reverse.keys), keys)), types)
+    columns = (pad(torch.from_numpy(values.at(*pairs)).float(), (0, 1)) for values in (alike, reverse))
+    counts = pad(torch.ones(len(pairs[0])), (0, 1), value=max(term.priors[EDGE].pairs - len(pairs[0]), 0))
+    return _Design(ALIKE_SCALE * next(columns)[None], next(columns), counts)
 
 
 def _from_alike_types(graph: Tensor, pairs: Tensor) -> Tensor:
@@ -55,7 +101,7 @@ def _closeness(points: Tensor) -> Tensor:
     return ((points @ points.T - 1) * SHARPNESS).exp()
 
 
-def _regress(features: Tensor, log_factor: Tensor, intercept: float) -> tuple[Tensor, Tensor]:
+def _regress(features: Tensor, log_factor: Tensor, counts: Tensor, intercept: float) -> tuple[Tensor, Tensor]:
     """Logistic regressions [models, features, pairs] on edges that are known only by their Bayes factors."""
     penalty = torch.tensor([1e-3, 0.1, 0.1])[: features.shape[1]]
     weights = features.new_zeros(len(features), 1, len(penalty))
@@ -63,10 +109,10 @@ def _regress(features: Tensor, log_factor: Tensor, intercept: float) -> tuple[Te
     for _ in range(15):
         log_odds = weights @ features
         chance = log_odds.sigmoid()
-        gradient = ((log_odds + log_factor).sigmoid() - chance) @ features.mT - penalty * weights
+        gradient = (counts * ((log_odds + log_factor).sigmoid() - chance)) @ features.mT - penalty * weights
         # The curvature with the edges known is too large by the information that is missing.
-        curvature = (features * (0.7 * chance * (1 - chance))) @ features.mT + penalty.diag()
+        curvature = (features * (0.7 * counts * chance * (1 - chance))) @ features.mT + penalty.diag()
         weights = weights + torch.linalg.solve(curvature.double(), gradient.mT.double()).mT.clamp(-1, 1).float()
     log_odds = (weights @ features)[:, 0]
-    evidence = (softplus(log_odds + log_factor) - softplus(log_odds)).double().sum(1)
+    evidence = (softplus(log_odds + log_factor) - softplus(log_odds)).double() @ counts.double()
     return log_odds, evidence - (penalty * weights[:, 0] ** 2).sum(1) / 2
