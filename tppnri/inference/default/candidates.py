@@ -40,11 +40,13 @@ def score_timescales(intensity: Intensity, candidates: Candidates) -> Tensor:
 def _jump(intensity: Intensity, weight: Tensor) -> Tensor:
     """Per target, the variance over the mean of a sum of traces times `weight`, which is 1 / intensity.
 
-    That is half the weight's mean over time, which for a bursty target is far more than its mean gap.
+    That is half the weight's mean over time, which for a bursty target is far more than its mean gap. The time that
+    its events do not stand for is spent at the base rate.
     """
-    data = intensity.data
-    duration = data.durations.sum()
-    return (data.events.total(weight.square())[:, 0] / duration).maximum(duration / data.counts) / 2
+    data, duration = intensity.data, intensity.data.durations.sum()
+    total, squares = (data.events.total(x)[:, 0] for x in (weight, weight.square()))
+    mean = (squares + (duration - total).relu() / intensity.shared) / duration
+    return mean.maximum(duration / data.counts) / 2
 
 
 @dataclass(frozen=True, eq=False)

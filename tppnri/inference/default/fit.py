@@ -27,6 +27,7 @@ from tppnri.inference.walk import log_likelihood
 MOST_SWEEPS = 8, 12
 SETTLED_EDGES = 0.05, 0.02  # a share of the edges
 SETTLED_LIKELIHOOD = 5e-3, 2e-3  # nats per event
+STALLED = 3  # sweeps of a settled likelihood that end a phase, since doubtful edges in real logs never come to rest
 
 
 @dataclass
@@ -80,6 +81,9 @@ def _sweep(posterior: Posterior, position: _Position, options: FitOptions) -> bo
         return True
     if posterior.sweeps <= OWN_SHAPES_FROM or len(before) != len(after) or position.sweeps < 2:
         return False
+    recent = [row["objective"] for row in position.curve[-position.sweeps :][-STALLED - 1 :]]
+    if len(recent) > STALLED and np.abs(np.diff(recent)).max() <= SETTLED_LIKELIHOOD[phase]:
+        return True
     moved = sum(
         float((new - old)[term.kind == EDGE].abs().sum())
         for term, new, old in zip(posterior.terms, after, before, strict=True)

@@ -4,21 +4,19 @@ import math
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from tppnri.events import Events
 from tppnri.inference.default.candidates import Choice, score_timescales
+from tppnri.inference.default.head_starts import head_starts
 from tppnri.inference.default.intensity import Intensity
-from tppnri.inference.default.neighbours import edges_of_neighbours
 from tppnri.inference.default.observations import Observations
 from tppnri.inference.default.shapes import MANY_TYPES, update_own_shapes, update_shared_shape
 from tppnri.inference.default.shared_rate import shared_rate_from
 from tppnri.inference.default.sizes import CERTAIN, Beliefs, Stage, update_sizes
 from tppnri.inference.default.term import COMMON, EDGE, SELF, Term
 from tppnri.inference.default.timescales import Timescales
-from tppnri.inference.pairs import PairValues
 from tppnri.ops.traces import Candidates
 
 # The sweeps from which on each refinement is in use.
@@ -32,7 +30,6 @@ MANY_SEQUENCES = 50
 NOTABLE_COMMON_SHARE = 0.15
 MOST_INHIBITORS = 12
 DEEPEST_INHIBITION = 40.0  # nats: the data may allow any depth, but one stray event would then cost dearly
-OCCAM_FACTOR = 2.0  # nats: by about this much a Bayes factor falls short of the likelihood at the best size
 FALSE_ALARM = 0.2  # the search ends if no pair is this likely to inhibit
 
 
@@ -104,15 +101,7 @@ class Posterior:
 
     def _screen_again(self) -> None:
         """What the edges explain no longer crowds out the rest, and sources that came to nothing make room."""
-        found = PairValues(len(self.choice.counts), 0.0)
-        for term in self.terms:
-            # A few close coincidences have a small z-score, but a large Bayes factor.
-            factor = term.log_odds - term.priors[EDGE].log_odds + OCCAM_FACTOR
-            evidence = (term.z_score.relu() ** 2 / 2).maximum(factor)[term.kind == EDGE].numpy()
-            found = found.updated(*term.edge_pairs, np.maximum(evidence, found.at(*term.edge_pairs)))
-        if (term := self.excitation).structure is not None:  # pairs that the structure speaks for get a hearing
-            alike = edges_of_neighbours(*term.edge_pairs, term.probability[term.kind == EDGE].numpy(), term.types).tocoo()
-            found = found.updated(*alike.coords, found.at(*alike.coords) + alike.data * math.log(term.types))
+        found = head_starts(self.terms, self.timescales, self.intensity.data.source_counts)
         candidates = self.choice.candidates(self.intensity, self.timescales, found)
         self.excitation = self.excitation.with_candidates(candidates, torch.tensor(self.choice.counts).double())
         self._rewrite()
