@@ -8,6 +8,7 @@ from scipy.optimize import nnls
 
 import tppnri
 from tppnri.inference.default import observations
+from tppnri.inference.default.intensity import Intensity
 from tppnri.inference.default.observations import Observations
 from tppnri.inference.default.sparse_fit import sparse_fit
 from tppnri.inference.default.timescales import Timescales
@@ -45,6 +46,16 @@ def test_sampled_times_integrate_the_traces_too(observed):
     sampled = samples.collect(Candidates(torch.arange(5), torch.ones(5).long()), samples.duration)[0]
     assert float(samples.duration.sum()) == pytest.approx(float(data.durations.sum()), rel=1e-3)
     np.testing.assert_allclose(sampled[:, 10:], data.exposure[:5, 10:], rtol=0.03, atol=0.01)
+
+
+def test_the_prior_on_a_base_rate_fades_among_many_events():
+    """Otherwise every source is followed by a shortfall, which passes for slow inhibition."""
+    count = 2_000_000
+    times = np.sort(np.random.default_rng(0).uniform(0, 1000, count))
+    events = tppnri.Events.from_arrays([times], [np.arange(count) % 2], start=0, end=1000)
+    data = Observations(events, Timescales(events, None), FitOptions.with_nothing_known(2))
+    expected = Intensity.constant(data).with_better_base(5).shared * data.durations.sum()
+    assert (expected - data.counts).abs().max() < 0.1 * (count / 2) ** 0.5
 
 
 def test_the_search_for_atoms_mostly_finds_the_best_of_all_subsets():

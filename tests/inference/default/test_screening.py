@@ -6,7 +6,7 @@ import pytest
 
 import tppnri
 from tests.inference.default.worlds import cascade, edges, fit, selected, silenced, true_edges
-from tppnri import memory
+from tppnri import hawkes, memory
 from tppnri.errors import InputError
 from tppnri.inference import checkpoint
 from tppnri.inference.default import candidates, limits
@@ -69,6 +69,12 @@ def test_a_target_with_more_sources_than_places_is_reported(screen_from_few_type
     assert len(selected(model)) == candidates.LEAST_CAP and "crowded_targets" in warnings(model)
 
 
+def test_dense_blocks_are_not_taken_for_leaks(screen_from_few_types):
+    world = hawkes.paper_benchmark("exp", seed=5)
+    found, truth = selected(fit(world.events, world.end)), true_edges(world.weights)
+    assert len(found ^ truth) < 0.03 * len(truth)
+
+
 def test_inhibition_passes_the_screen(screen_from_few_types):
     model = fit(silenced(np.random.default_rng(0), [0.3] * 30, 4000, source=3, target=8, pause=1), 4000)
     assert selected(model) == {(3, 8)} and edges(model).loc[(3, 8), "strength"] < 0
@@ -82,7 +88,7 @@ def test_types_that_all_have_too_few_events_give_an_empty_table():
 
 def test_rare_types_cost_no_square_array(table):
     rare = pd.DataFrame(
-        {"sequence": 0, "time": np.linspace(0, END - 1, 160_000), "type": np.arange(160_000) // 4 + TYPES}
+        {"sequence": 0, "time": np.linspace(0, END - 1, 80_000), "type": np.arange(80_000) // 4 + TYPES}
     )
     events = tppnri.read_events(pd.concat([table.query("type < 30"), rare]), start=0, end=END)
     prior = pd.DataFrame({"source": [1], "target": [2], "prior": 0.5})

@@ -20,7 +20,7 @@ LEAST_SHRINKAGE = 0.4
 LEAST_UNINHIBITED = 0.1
 OWN_RATES_COST = 3.0  # nats
 # The prior credits the base rate with a few events, so that no event is ever wholly unexpected.
-BASE_EVENTS, BASE_SHARE = 0.5, 0.002
+BASE_EVENTS, BASE_SHARE, MOST_BASE_EVENTS = 0.5, 0.002, 20.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class Intensity:
 
     @property
     def prior_events(self) -> Tensor:
-        return BASE_EVENTS + BASE_SHARE * self.data.counts
+        return BASE_EVENTS + (BASE_SHARE * self.data.counts).clamp_max(MOST_BASE_EVENTS)
 
     @cached_property
     def _exposure(self) -> Tensor:

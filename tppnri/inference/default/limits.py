@@ -4,10 +4,11 @@ from tppnri import memory
 from tppnri.errors import InputError
 from tppnri.events import Events
 from tppnri.inference.default.candidates import Choice
+from tppnri.inference.default.observations import MOST_SAMPLES, SAMPLES_PER_EVENT
 
 MOST_TYPES, MOST_EVENTS = 50_000, 500_000_000
-# Bytes at the peak, on top of the events themselves. Fitted to measured peaks.
-PER_EVENT, PER_CELL, PER_COLUMN, PER_CURVATURE = 120, 100, 3000, 16
+# Bytes at the peak, on top of the events themselves. Rounded up from measured peaks.
+PER_EVENT, PER_SAMPLE, PER_CELL, PER_COLUMN, PER_CURVATURE = 85, 120, 100, 3000, 16
 USUAL_CANDIDATES = 20
 LEAST_EVENTS_PER_CELL = 0.1  # with fewer, nothing is kept per type and sequence
 
@@ -23,6 +24,7 @@ def refuse_if_too_large(events: Events, choice: Choice) -> None:
         raise InputError(f"There are {count:,} events, and a fit takes {MOST_EVENTS:,} at most. Fit a shorter period.")
     columns = USUAL_CANDIDATES if choice.screens else types
     needed = PER_EVENT * count + types * (PER_COLUMN * columns + PER_CURVATURE * columns**2)
+    needed += PER_SAMPLE * min(SAMPLES_PER_EVENT * count, MOST_SAMPLES)
     if count >= LEAST_EVENTS_PER_CELL * len(events) * types:
         needed += PER_CELL * len(events) * types
     cure = "Fit a shorter period (--start, --end), fewer sequences or fewer types, or use a larger machine."
