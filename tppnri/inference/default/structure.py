@@ -38,8 +38,9 @@ def predict_log_odds(term: Term, log_factor: Tensor, density: float, screened: b
 
     No pair vouches for itself: each is predicted from the other folds, and the evidence then picks the model.
     """
-    if term.types < LEAST_TYPES:
+    if term.types < LEAST_TYPES or len(log_factor) < 2:
         return None
+    density = min(density, 1 - 1e-6)  # any closer to 1, its float32 log odds are infinite
     log_factor, flat = log_factor.clamp(-30, 30).float(), float(torch.tensor(density).logit(1e-9))
     alike, reverse, counts = (_among_screened if screened else _among_all)(term, (log_factor + flat).sigmoid())
     listed = len(log_factor)
