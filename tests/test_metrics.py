@@ -54,3 +54,22 @@ def test_undefined_scores_are_none():
 def test_a_truth_with_other_labels_is_refused():
     with pytest.raises(InputError, match="labels of the event file"):
         evaluate(table([("a", "b")], selected=True), table([(1, 2)]))
+
+
+@pytest.mark.parametrize(("rows", "recall"), [(2, 0.5), (0, 0)])
+def test_edges_of_a_type_that_the_screen_left_without_a_row_are_missed(rows, recall):
+    edges = table([("a", "b"), ("b", "c")], selected=[True, False]).head(rows)
+    result = evaluate(edges, table([("a", "b"), ("c", "d")]))
+    assert (result.recall, result.left_out["unknown_labels"]) == (recall, 0)
+
+
+@pytest.mark.parametrize("given_graph", [False, True])
+def test_pinned_pairs_count_the_same_whether_listed_or_not(given_graph):
+    whole = table(itertools.permutations(LABELS, 2), selected=np.arange(30) % 4 == 0)
+    whole = whole.assign(selected=whole["selected"] & (whole["target"] != "a"))
+    pinned = (whole["target"] == "a") | given_graph
+    whole["status"] = np.where(pinned, "pinned", "inferred")
+    truth = whole.iloc[[0, 2, 4, 5, 10, 13]]
+    listed = whole[whole["selected"] | ~pinned]
+    assert evaluate(listed, truth, LABELS, ["a"]) == evaluate(whole, truth)
+    assert evaluate(whole, truth).left_out["pinned"] == pinned.sum()

@@ -23,14 +23,17 @@ class Evaluation(NamedTuple):
     left_out: dict[str, int]  # self_pairs and unknown_labels count true edges; pinned counts pairs
 
 
-def evaluate(edges: pd.DataFrame, truth: pd.DataFrame, labels: Iterable[str] | None = None) -> Evaluation:
+def evaluate(
+    edges: pd.DataFrame, truth: pd.DataFrame, labels: Iterable[str] | None = None, inputs: Iterable[str] = ()
+) -> Evaluation:
     """Compares a table like `model.edges()` with a `source,target` table of true edges.
 
-    `labels` are the types that occur, by default those in `edges`. Pairs missing from `edges` tie for last place.
+    `labels` are the types that occur: by default those in `edges` and, unless it has all their pairs, in `truth`.
+    Pairs missing from `edges` tie for last place. They count as pinned if they lead to one of the `inputs`, or if all
+    others are pinned, as in a given graph.
     """
     listed, stated = _labelled(edges), _labelled(truth).drop_duplicates()
-    occurring = pd.concat([listed["source"], listed["target"]]) if labels is None else list(map(str, labels))
-    types = pd.Index(occurring, dtype=str).unique()
+    types = _types_in(listed, stated) if labels is None else pd.Index(list(map(str, labels)), dtype=str).unique()
     ranked, is_self = _numbered(listed, types), stated["source"] == stated["target"]
     between = stated[~is_self]
     true_pairs = _numbered(between, types)
@@ -42,14 +45,20 @@ def evaluate(edges: pd.DataFrame, truth: pd.DataFrame, labels: Iterable[str] | N
         )
 
     is_pinned = (edges["status"] == "pinned").to_numpy() if "status" in edges else np.zeros(len(edges), dtype=bool)
-    pinned = np.unique(ranked[is_pinned & (ranked >= 0)])
-    true_edges = np.setdiff1d(true_pairs[true_pairs >= 0], pinned)
-    judged = (ranked >= 0) & ~is_pinned
+    closed = types.isin(list(map(str, inputs))) | (is_pinned.any() and is_pinned.all())  # targets: all pairs pinned
+
+    def is_open(pairs: np.ndarray) -> np.ndarray:
+        return np.isin(pairs % max(len(types), 1), np.flatnonzero(~closed)) & (pairs >= 0)
+
+    pinned_rows = np.unique(ranked[is_pinned & is_open(ranked)])
+    pinned = len(pinned_rows) + int(closed.sum()) * (len(types) - 1)
+    true_edges = np.setdiff1d(true_pairs[is_open(true_pairs)], pinned_rows)
+    judged = is_open(ranked) & ~is_pinned
     hits = pd.Index(ranked[judged]).isin(true_edges)
     chosen = edges["selected"].to_numpy(dtype=bool)[judged]
 
     positives, selected, correct = len(true_edges), int(chosen.sum()), int((hits & chosen).sum())
-    negatives = len(types) * (len(types) - 1) - len(pinned) - positives
+    negatives = len(types) * (len(types) - 1) - pinned - positives
     return Evaluation(
         f1=_ratio(2 * correct, selected + positives),
         precision=_ratio(correct, selected),
@@ -59,7 +68,7 @@ def evaluate(edges: pd.DataFrame, truth: pd.DataFrame, labels: Iterable[str] | N
         true_edges=positives,
         selected=selected,
         correct=correct,
-        left_out={"self_pairs": int(is_self.sum()), "pinned": len(pinned), "unknown_labels": unknown},
+        left_out={"self_pairs": int(is_self.sum()), "pinned": pinned, "unknown_labels": unknown},
     )
 
 
@@ -81,6 +90,13 @@ def _labelled(table: pd.DataFrame) -> pd.DataFrame:
     if missing := {"source", "target"} - set(table.columns):
         raise InputError(f"A table of edges needs the columns source and target; {min(missing)} is missing.")
     return table[["source", "target"]].astype(str)
+
+
+def _types_in(listed: pd.DataFrame, stated: pd.DataFrame) -> pd.Index:
+    """A screen can leave a type without a row, and its true edges are then missed, not unknown."""
+    types, true_types = (pd.Index(pd.concat([x["source"], x["target"]]), dtype=str).unique() for x in (listed, stated))
+    screened = len(listed) < len(types) * (len(types) - 1) and true_types.isin(types).any()
+    return types.append(true_types).unique() if screened or listed.empty else types
 
 
 def _numbered(pairs: pd.DataFrame, types: pd.Index) -> np.ndarray:

@@ -87,7 +87,8 @@ def write_table(table: pd.DataFrame, destination: Path | TextIO) -> None:
 def read_table(folder: Path, name: str, columns: list[str], with_the_rest: bool = False) -> pd.DataFrame:
     """Some columns of a table of a result, or all if it has those, with the labels as they were."""
     path = locate(folder, name)
-    kinds = {"selected": pa.bool_(), **dict.fromkeys(LABEL_COLUMNS, pa.dictionary(pa.int32(), pa.string()))}
+    kinds = dict.fromkeys(LABEL_COLUMNS, pa.dictionary(pa.int32(), pa.string()))
+    kinds |= dict.fromkeys(("selected", "input"), pa.bool_())
     wanted = csv.ConvertOptions(column_types=kinds, null_values=[""], include_columns=[] if with_the_rest else columns)
     try:
         with pa.OSFile(os.fsencode(path)) as file:

@@ -185,9 +185,9 @@ def evaluate(options: Namespace) -> None:
     from tppnri.readers import read_pairs
 
     edges = results.read_table(options.result, results.EDGES, ["source", "target", "selected", "status"])
-    types = results.read_table(options.result, results.TYPES, ["type", "count"])
+    types = results.read_table(options.result, results.TYPES, ["type", "count", "input"])
     truth = pd.DataFrame(read_pairs(options.truth), columns=["source", "target"])
-    evaluation = metrics.evaluate(edges, truth, types["type"][types["count"] > 0])
+    evaluation = metrics.evaluate(edges, truth, types["type"][types["count"] > 0], types["type"][types["input"]])
     if options.json:
         output.print_json(evaluation._asdict())
     else:
