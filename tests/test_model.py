@@ -94,6 +94,7 @@ def test_labels_from_pandas_match_labels_as_text():
         ({"variant": "other"}, "no variant"),
         ({"prior": 1.5}, "between 0 and 1"),
         ({"prior": np.ones((2, 2))}, "shape"),
+        ({"prior": {("a", "b"): 0.5}}, "table"),
         ({"epochs": 0}, "epochs"),
         ({"seed": -1}, "seed"),
         ({"max_lag": float("nan")}, "max_lag"),

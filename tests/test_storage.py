@@ -40,6 +40,14 @@ def test_a_loaded_model_refits_without_the_files_of_its_settings(tmp_path):
     pd.testing.assert_frame_equal(tppnri.load(tmp_path / "run").fit(EVENTS).edges(), model.edges())
 
 
+def test_a_prior_on_types_named_source_and_target_survives_saving(tmp_path):
+    table = EVENTS.to_frame().astype({"type": str}).replace({"a": "source", "b": "target"})
+    labels = ["source", "target", "c"]
+    model = quick_model(prior=pd.DataFrame(np.triu(np.full((3, 3), 0.4)), labels, labels)).fit(table)
+    model.save(tmp_path)
+    pd.testing.assert_frame_equal(tppnri.load(tmp_path).fit(table).edges(), model.edges())
+
+
 @pytest.mark.parametrize(("weights", "pairs"), [(WEIGHTS, 4), (0 * WEIGHTS, 0)])
 def test_pairs_without_a_response_take_no_room(tmp_path, weights, pairs):
     hawkes_model(weights).save(tmp_path)

@@ -119,7 +119,7 @@ def _read_prior(prior: Any, labels: Sequence[str]) -> float | np.ndarray | dict[
             raise InputError(f"The prior is the probability of an edge, and must lie between 0 and 1, not {prior}.")
         return float(prior)
     if not (isinstance(prior, list) or hasattr(prior, "dtype")):
-        given = sorted(read_prior(pd.DataFrame(prior) if isinstance(prior, Mapping) else prior, labels).items())
+        given = sorted(read_prior(prior, labels).items())
         sources, targets = ([pair[end] for pair, _ in given] for end in (0, 1))
         return {"source": sources, "target": targets, "probability": [value for _, value in given]} if given else None
     matrix = np.array(prior, dtype=float)

@@ -61,7 +61,8 @@ def read_prior(source: Any, labels: Sequence[str]) -> dict[Pair, float]:
         source = source.rename_axis(index="").reset_index()
     table = read_table(source)
     columns = {fold(name): name for name in table.names}
-    if {"source", "target"} <= set(columns) and not {"source", "target"} <= set(labels):
+    may_be_types = {"source", "target"} <= set(labels) and set(map(as_label, list(table.names)[1:])) <= set(labels)
+    if {"source", "target"} <= set(columns) and not may_be_types:
         if not (value := columns.get("probability", columns.get("prior"))):
             raise InputError(f"The prior in {table.title} has no column named 'probability'. Add one.")
         pairs = _pairs(table, columns["source"], columns["target"])
