@@ -119,7 +119,7 @@ class TPPNRI:
         return Findings(self.edges(), self.types(), self.summary_, self.record_.evidence)
 
     def edges(self) -> pd.DataFrame:
-        """One row per pair of different types, the most credible edge first, as in edges.csv."""
+        """As edges.csv, the most credible edge first: all pairs of different types or, of many, the fitted ones."""
         pairs, labels = self.record_.fit.pairs, pd.Index(self.labels_)
         return pairs.assign(source=labels[pairs["source"]], target=labels[pairs["target"]]).astype({"status": str})
 

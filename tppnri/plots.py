@@ -38,7 +38,7 @@ def graph(model: Fitted, most_types: int = figures.GRAPH_TYPES, most_edges: int 
     findings = model.findings_
     labels, arrows = figures.graph(findings, most_types, most_edges)
     if not arrows:
-        raise InputError("There is no selected edge to draw. plots.matrix shows every pair.")
+        raise InputError("There is no selected edge to draw. plots.matrix shows the other pairs.")
     drawing = arrange(labels, arrows)
     figure = plt.figure(figsize=tuple(drawing.size / PIXELS_PER_INCH))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, drawing.size[0]), ylim=(drawing.size[1], 0))

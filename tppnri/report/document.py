@@ -113,7 +113,7 @@ def _edges(findings: Findings) -> Section:
         *(column._replace(values=rows[name]) for name, column in optional.items() if findings.has(name)),
         Column("Verdict", map(_verdict, rows["status"].tolist(), rows["selected"].tolist())),
     ]
-    size = len(findings.types)
+    unlisted = len(findings.types) * (len(findings.types) - 1) - len(edges)
     body = [
         p(
             tag("b", "Strength"),
@@ -131,9 +131,7 @@ def _edges(findings: Findings) -> Section:
         note(f"These are the {len(rows):,} most credible of the {len(edges):,} pairs in edges.csv.")
         if len(rows) < len(edges)
         else None,
-        note(f"The other {size * (size - 1) - len(edges):,} pairs were screened out before fitting.")
-        if len(edges) < size * (size - 1)
-        else None,
+        note(f"The other {unlisted:,} pairs were screened out, or ruled out, before fitting.") if unlisted else None,
     ]
     return Section("Edges", body)
 
@@ -178,7 +176,7 @@ def _matrix(findings: Findings) -> Section:
     body = [
         p(
             f"The {name} of every pair. Rows are sources and columns are targets. Orange marks a suppressing effect, "
-            "and grey a pair that was not judged: a type with itself, too few events, or screened out.",
+            "and grey a pair that was not judged: a type with itself, too few events, or not fitted.",
             f" Shown are {len(labels):,} of the {size:,} types: those in the graph first, then the most frequent."
             if len(labels) < size
             else None,

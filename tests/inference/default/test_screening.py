@@ -46,8 +46,20 @@ def test_what_the_user_states_outranks_the_screen(table):
 
 
 def test_a_given_graph_is_all_that_is_fitted(table):
-    found = edges(fit(table, END, graph=sorted(true_edges(WEIGHTS)), epochs=3))
+    model = fit(table, END, graph=sorted(true_edges(WEIGHTS)), epochs=3)
+    found = edges(model)
+    assert "screened" not in warnings(model)
     assert set(found.index) == true_edges(WEIGHTS) and found["strength"].mean() == pytest.approx(0.35, rel=0.05)
+
+
+@pytest.mark.parametrize("most_dense", [1, 256])
+@pytest.mark.parametrize("count", [1, 7])
+def test_a_given_graph_may_hold_nothing_but_clear_edges(monkeypatch, most_dense, count):
+    monkeypatch.setattr(candidates, "MOST_DENSE_TYPES", most_dense)
+    weights = 0.6 * np.eye(8, k=1) * (np.arange(8) <= count)
+    table = cascade(np.random.default_rng(0), weights, np.full((1, 8), 0.1), 3000)
+    found = edges(fit(table, 3000, graph=sorted(true_edges(weights)))).query("selected")
+    assert found["strength"].tolist() == pytest.approx([0.6] * count, abs=0.15)
 
 
 def test_noise_that_passes_the_screen_gives_no_edges():
@@ -84,6 +96,7 @@ def test_types_that_all_have_too_few_events_give_an_empty_table():
     rng = np.random.default_rng(0)
     model = fit(pd.DataFrame({"time": rng.uniform(0, 100, 900), "type": np.arange(900) % 300}), 100)
     assert model.edges().empty and len(model.types()) == 300
+    assert "300 of the types took no part" in model.summary_["warnings"][-1]["message"]
 
 
 def test_rare_types_cost_no_square_array(table):
@@ -121,3 +134,9 @@ def test_a_fit_past_a_limit_is_refused(table, monkeypatch, module, name, value, 
     monkeypatch.setattr(module, name, value)
     with pytest.raises(InputError, match=message):
         tppnri.TPPNRI().fit(events)
+
+
+def test_pinned_edges_count_toward_the_memory(table, monkeypatch):
+    monkeypatch.setattr(memory, "at_hand", lambda: 2 * 10**8)
+    with pytest.raises(InputError, match="44,850 pinned edges"):
+        fit(table, END, prior=np.tri(TYPES, k=-1))

@@ -1,5 +1,7 @@
 """Refuses a fit that is past the stated limits, or would not fit in memory."""
 
+import numpy as np
+
 from tppnri import memory
 from tppnri.errors import InputError
 from tppnri.events import Events
@@ -22,12 +24,16 @@ def refuse_if_too_large(events: Events, choice: Choice) -> None:
         )
     if count > MOST_EVENTS:
         raise InputError(f"There are {count:,} events, and a fit takes {MOST_EVENTS:,} at most. Fit a shorter period.")
-    columns = USUAL_CANDIDATES if choice.screens else types
-    needed = PER_EVENT * count + types * (PER_COLUMN * columns + PER_CURVATURE * columns**2)
+    pins = choice.options.pins
+    pinned = np.bincount(pins.listed[1][pins.values == 1], minlength=types)
+    columns = USUAL_CANDIDATES + pinned if choice.screens else np.full(types, types)
+    needed = PER_EVENT * count + int((PER_COLUMN * columns + PER_CURVATURE * columns**2).sum())
     needed += PER_SAMPLE * min(SAMPLES_PER_EVENT * count, MOST_SAMPLES)
     if count >= LEAST_EVENTS_PER_CELL * len(events) * types:
         needed += PER_CELL * len(events) * types
     cure = "Fit a shorter period (--start, --end), fewer sequences or fewer types, or use a larger machine."
-    if choice.options.pins.usual == 1:
+    if pins.usual == 1:
         cure = "A full graph has a pair for every two types. Leave --graph out, or keep fewer types."
+    elif choice.screens and pinned.mean() > USUAL_CANDIDATES:
+        cure = f"Each of the {pinned.sum():,} pinned edges is fitted. Pin fewer, or use a larger machine."
     memory.require(needed, f"Fitting {count:,} events of {types:,} types", cure)

@@ -4,6 +4,7 @@ from tppnri.errors import Notice
 from tppnri.inference.default.posterior import NOTABLE_COMMON_SHARE, Posterior
 from tppnri.inference.default.term import EDGE
 from tppnri.inference.options import UNKNOWN
+from tppnri.inference.result import LEAST_EVENTS
 
 CROWDED = 0.75  # of a target's candidates
 
@@ -28,15 +29,17 @@ def find_notices(posterior: Posterior, lasting: int, edges: int) -> list[Notice]
             "the sequence, so they are not selected. If such slow effects are real, give a largest lag (--max-lag)."
         )
         notices.append(Notice("lasting_effects", message))
-    return notices + (_notices_of_screen(posterior) if posterior.choice.screens else [])
+    return notices + (_notices_of_screen(posterior) if posterior.choice.screens and pins.usual == UNKNOWN else [])
 
 
 def _notices_of_screen(posterior: Posterior) -> list[Notice]:
     term = posterior.excitation
     message = (
-        f"With {term.types:,} types, all pairs were screened, and the {int((term.kind == EDGE).sum()):,} most "
+        f"With {term.types:,} types, the pairs were screened, and the {int((term.kind == EDGE).sum()):,} most "
         "promising were fitted. The others are not listed."
     )
+    if rare := int((posterior.choice.counts < LEAST_EVENTS).sum()):
+        message += f" With under {LEAST_EVENTS} events each, {rare:,} of the types took no part in the screen."
     notices, free = [Notice("screened", message)], (term.kind == EDGE) & ~posterior.pinned(term)
     fitted, likely = term.total(free.double()), term.total(free * term.probability)
     if crowded := int(((fitted >= posterior.choice.least_cap) & (likely > CROWDED * fitted)).sum()):
