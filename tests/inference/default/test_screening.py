@@ -45,6 +45,13 @@ def test_what_the_user_states_outranks_the_screen(table):
     assert 2 not in found.index.get_level_values("target")
 
 
+def test_sources_screened_in_blocks_give_the_same_fit(table, monkeypatch):
+    settings = {"known": {(0, 1): False, (50, 9): True, (290, 9): True}, "epochs": 1}
+    at_once = edges(fit(table, END, **settings)).sort_index()
+    monkeypatch.setattr(candidates, "PAIRS_AT_ONCE", 1)
+    pd.testing.assert_frame_equal(edges(fit(table, END, **settings)).sort_index(), at_once)
+
+
 def test_a_given_graph_is_all_that_is_fitted(table):
     model = fit(table, END, graph=sorted(true_edges(WEIGHTS)), epochs=3)
     found = edges(model)
