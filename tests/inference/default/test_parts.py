@@ -11,6 +11,8 @@ from tppnri.inference.default import observations
 from tppnri.inference.default.intensity import Intensity
 from tppnri.inference.default.observations import Observations
 from tppnri.inference.default.sparse_fit import sparse_fit
+from tppnri.inference.default.structure import within_means
+from tppnri.inference.default.term import EDGE, Term
 from tppnri.inference.default.timescales import Timescales
 from tppnri.inference.options import FitOptions
 from tppnri.ops.traces import Candidates
@@ -56,6 +58,16 @@ def test_the_prior_on_a_base_rate_fades_among_many_events():
     data = Observations(events, Timescales(events, None), FitOptions.with_nothing_known(2))
     expected = Intensity.constant(data).with_better_base(5).shared * data.durations.sum()
     assert (expected - data.counts).abs().max() < 0.1 * (count / 2) ** 0.5
+
+
+def test_structure_cannot_give_a_target_more_events_than_it_has():
+    counts = torch.full((50,), 100.0, dtype=torch.float64)
+    term = Term.start(False, Candidates.for_each(torch.arange(50).expand(2, 50)), counts)
+    target = term.target[term.kind == EDGE]
+    odds = torch.where(target == 0, 3.0, -3.0).double()  # edges of 0.1 from nearly all 49 sources, or from a few
+    lowered = within_means(term, odds, torch.zeros_like(odds), counts)
+    assert 1 < 0.1 * lowered[target == 0].sigmoid().sum() < 1.3
+    assert (lowered[target == 1] == -3).all()
 
 
 def test_the_search_for_atoms_mostly_finds_the_best_of_all_subsets():

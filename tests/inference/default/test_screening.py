@@ -3,6 +3,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import coo_array
 
 import tppnri
 from tests.inference.default.worlds import cascade, edges, fit, selected, silenced, true_edges
@@ -33,7 +34,7 @@ def test_many_types_are_screened_without_being_asked(table):
     model, truth = fit(table, END), true_edges(WEIGHTS)
     assert len(selected(model) ^ truth) < 0.03 * len(truth)
     assert edges(model).loc[sorted(selected(model) & truth), "strength"].mean() == pytest.approx(0.35, rel=0.05)
-    assert warnings(model) == ["screened"] and len(model.edges()) < 20 * TYPES
+    assert warnings(model) == ["screened"] and len(model.edges()) < 20 * TYPES + candidates.CONTROLS
 
 
 def test_what_the_user_states_outranks_the_screen(table):
@@ -73,6 +74,16 @@ def test_noise_that_passes_the_screen_gives_no_edges():
     assert not selected(fit(cascade(np.random.default_rng(0), 0.2 * np.eye(400), np.full((1, 400), 0.1), 1000), 1000))
 
 
+def test_weak_evidence_gives_some_edges_and_no_spike():
+    """The screen picks noise for its close coincidences, and drops most true edges."""
+    rng = np.random.default_rng(0)
+    weights = coo_array((rng.uniform(0.1, 0.3, 3000), rng.integers(1000, size=(2, 3000))), (1000, 1000))
+    world = hawkes.simulate(weights, np.full(1000, 0.08), 400, kernel=hawkes.Exponential(1), seed=rng)
+    found = edges(fit(world.events, world.end)).query("selected")
+    assert len(found) > 200 and found.index.isin(true_edges(weights.toarray())).mean() > 0.85
+    assert 0.5 < found["delay"].median() < 1.2  # the edges that stand out are those whose lags happen to be short
+
+
 def test_a_target_with_many_sources_keeps_them(screen_from_few_types):
     weights = np.zeros((60, 60))
     weights[1:41, 0] = 0.5
@@ -82,6 +93,7 @@ def test_a_target_with_many_sources_keeps_them(screen_from_few_types):
 
 def test_a_target_with_more_sources_than_places_is_reported(screen_from_few_types, monkeypatch):
     monkeypatch.setattr(candidates, "MOST_CURVATURES", 0)
+    monkeypatch.setattr(candidates, "CONTROLS", 0)
     weights = np.zeros((45, 45))
     weights[1:, 0] = 0.5
     model = fit(cascade(np.random.default_rng(0), weights, np.full((1, 45), 0.01), 30_000), 30_000)

@@ -3,6 +3,7 @@
 import math
 from bisect import bisect
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -22,6 +23,7 @@ PER_CLEAR_SOURCE, SPARE = 2, 8
 LEAST_PROMISE = 1.0  # nats
 # A target's curvature takes the square of its candidates. Their sum caps the candidates, within these bounds.
 MOST_CURVATURES, LEAST_CAP, MOST_CAP = 2**25, 30, 400
+CONTROLS = 3000
 PAIRS_AT_ONCE = 2**23
 
 
@@ -65,6 +67,20 @@ class Choice:
     def least_cap(self) -> int:
         """Any target may have this many candidates, however many the others want."""
         return min(max(math.isqrt(MOST_CURVATURES // len(self.counts)), LEAST_CAP), MOST_CAP)
+
+    @cached_property
+    def controls(self) -> PairValues:
+        """1 for the pairs that are fitted whatever they promise, to show what is known of the pairs that are not."""
+        controls, sources = PairValues(len(self.counts), 0.0), np.flatnonzero(self._sources)
+        if not (self.screens and self.options.pins.usual == UNKNOWN and len(sources)):
+            return controls
+        target = np.resize(
+            np.random.default_rng(1).permutation(np.flatnonzero(self._targets)),
+            min(CONTROLS, len(sources) * int(self._targets.sum()) // 10),
+        )
+        source = np.random.default_rng(0).choice(sources, len(target))
+        free = self.allows(source, target) & (self.options.known(source, target) == UNKNOWN)
+        return controls.updated(source[free], target[free], 1)
 
     def allows(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         known = self.options.known(source, target)
@@ -151,9 +167,9 @@ class Choice:
         return Screen(torch.arange(len(asked)), timescales.rate[spread], data.exposure[:, spread], weight, jump)
 
     def _head_starts(self, found: PairValues) -> PairValues:
-        """Nats to add to some pairs' promise: what was found, and what the user states."""
+        """Nats to add to some pairs' promise: what was found, what the user states, and the controls."""
         pins, prior = self.options.pins, self.options.prior
         stated = np.log(prior.values / (1 - prior.values) * prior.types).clip(0)
         starts = found.updated(*prior.listed, found.at(*prior.listed) + np.nan_to_num(stated))
-        starts = starts.updated(*pins.listed, np.inf)
+        starts = starts.updated(*pins.listed, np.inf).updated(*self.controls.listed, np.inf)
         return starts.updated(*starts.listed, np.where(self.allows(*starts.listed), starts.values, -np.inf))

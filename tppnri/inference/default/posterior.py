@@ -161,9 +161,9 @@ class Posterior:
         return min(CLEAR_SHORTFALL, -by_chance) if self.choice.screens else CLEAR_SHORTFALL
 
     def _update(self, term: Term, stage: Stage) -> None:
-        self.intensity = update_sizes(
-            term, self.intensity, self.timescales, Beliefs(self._stated(term), self._rival(term)), stage
-        )
+        is_control = torch.from_numpy(self.choice.controls.at(*term.candidates) > 0) & (term.kind == EDGE)
+        beliefs = Beliefs(self._stated(term), self._rival(term), is_control & (not term.inhibits))
+        self.intensity = update_sizes(term, self.intensity, self.timescales, beliefs, stage)
         for kind in (EDGE, SELF, COMMON):
             self.intensity = update_shared_shape(term, kind, self.intensity, self.timescales)
 

@@ -35,6 +35,7 @@ _LEAK_WEIGHTS = (
     (0.0, 0.04, 0.08, 0.16),
 )
 COUPLING, ECHO = 0, 2
+MOST_UNLISTED = 3.0  # the log Bayes factor of a pair that was screened out
 LEAK_COST = 3.0
 LEAST_CONTRAST = 4.0  # edges are at least this many times what leaks
 
@@ -55,11 +56,21 @@ class Likelihoods(NamedTuple):
 
     of_sizes: Tensor  # [pairs, sizes]
     of_zero: Tensor
+    of_unlisted: Tensor  # [sizes]: the mean Bayes factor of the pairs that were screened out
 
     @classmethod
-    def from_log_factors(cls, log_factors: Tensor) -> Self:
+    def from_log_factors(cls, log_factors: Tensor, is_control: Tensor, pairs: int) -> Self:
+        """Controls were drawn by lot from all `pairs`, so the weaker ones stand for those that a screen dropped."""
         top = log_factors.amax(1, keepdim=True).clamp_min(0)
-        return cls((log_factors - top).exp(), (-top[:, 0]).exp())
+        count = int(int(is_control.sum()) * max(1 - len(top) / pairs, 0))
+        of_unlisted = torch.zeros_like(SIZES)
+        if count > 1:
+            dropped = (
+                log_factors[is_control][top[is_control, 0].argsort(stable=True)[:count]].clamp_max(MOST_UNLISTED).exp()
+            )
+            # On the low side, since any error counts for millions of pairs.
+            of_unlisted = (dropped.mean(0) - 2 * dropped.std(0) / math.sqrt(count)).clamp(0, 1)
+        return cls((log_factors - top).exp(), (-top[:, 0]).exp(), of_unlisted)
 
 
 @dataclass(frozen=True)
@@ -133,7 +144,7 @@ def _climb(
     and the same without the luck of having been picked.
     """
     leaks, of_non_edge = leaking[0] if leaking else None, likelihoods.of_zero
-    unlisted = max(prior.pairs - len(offset), 0)  # screened out, and so taken for non-edges
+    unlisted = max(prior.pairs - len(offset), 0)
     for step in range(12):
         sizes, chance = prior.edge_sizes(), prior.odds(offset, leaks).sigmoid()
         of_edge = likelihoods.of_sizes @ sizes + TINY
@@ -141,14 +152,15 @@ def _climb(
             prior, of_non_edge = _with_better_leaks(prior, chance * of_edge, 1 - chance, *leaking)
         marginal = chance * of_edge + (1 - chance) * of_non_edge + TINY
         posterior = chance * of_edge / marginal
-        by_size, edges = sizes * ((chance / marginal) @ likelihoods.of_sizes), float(posterior.sum())
+        usual = expit(prior.log_odds)
+        of_unlisted = 1 - usual + usual * float(likelihoods.of_unlisted @ sizes)
+        weights = (chance / marginal) @ likelihoods.of_sizes + unlisted * usual / of_unlisted * likelihoods.of_unlisted
+        by_size, edges = sizes * weights, float(sizes @ weights)
 
         location = (float(by_size @ _LOG_SIZES) + prior.guess) / (edges + 1)
         squares = float(by_size @ (_LOG_SIZES - location) ** 2) + (location - prior.guess) ** 2 + 2 * SPREAD**2
         density = (edges + prior.pseudo_counts[0]) / (prior.pairs + sum(prior.pseudo_counts))
-        present = float(
-            ((chance.sum() + unlisted * expit(prior.log_odds)) / (len(chance) + unlisted)).clamp(1e-12, 1 - 1e-12)
-        )
+        present = float(((chance.sum() + unlisted * usual) / (len(chance) + unlisted)).clamp(1e-12, 1 - 1e-12))
         reciprocity = prior.reciprocity
         if leaks:
             unseen = leaks.unlisted_returns * expit(prior.log_odds + reciprocity)
@@ -162,7 +174,8 @@ def _climb(
             reciprocity=max(reciprocity, 0.0),
         )
     score = float(marginal.log().sum()) - LEAK_COST * sum(map(bool, prior.leak_weights)) - prior.reciprocity**2 / 18
-    score += prior.pseudo_counts[0] * math.log(present) + (prior.pseudo_counts[1] + unlisted) * math.log1p(-present)
+    score += prior.pseudo_counts[0] * math.log(present) + prior.pseudo_counts[1] * math.log1p(-present)
+    score += unlisted * math.log(of_unlisted + TINY)
     if leaks:
         score += leaks.unlisted_returns * (log_expit(-prior.log_odds - prior.reciprocity) - log_expit(-prior.log_odds))
     score -= ((prior.location - prior.guess) / SPREAD) ** 2 / 2

@@ -17,6 +17,7 @@ SHARED_ATOM_COST, OWN_ATOM_COST = 4.0, 5.0  # nats
 # An edge's own atom must also bring this share of its evidence, so that a slow drift does not pass for its tail.
 LEAST_SHARE = 0.01
 LARGEST_ATOM = 5.0  # the prior deviation of an atom's size
+CLEAR_EDGE = 0.9  # a probability
 SLACK = 8.0
 NEGLIGIBLE = 1e-9
 
@@ -48,6 +49,10 @@ def update_shared_shape(
         return term.written_into(intensity).with_better_base()
 
     sharing = columns & ~term.has_own_shape
+    # Doubtful pairs that passed a screen were picked for their close coincidences, and would make the shape a spike.
+    picky = kind == EDGE and not term.inhibits and term.priors[EDGE].pairs > int(columns.sum())
+    if picky:
+        sharing &= term.probability > CLEAR_EDGE
     atoms = _atoms(term, kind, timescales) if atoms is None else atoms
     if not len(atoms) or probability[sharing].sum() < 0.5 or not (term.size * term.scale)[sharing].any():
         return intensity
@@ -68,7 +73,7 @@ def update_shared_shape(
         term.shape_variance[sharing] = done.variance[0]
         shape = shape / norm if norm > NEGLIGIBLE else term.shared[kind]
     term.share(kind, shape)
-    return done.intensity
+    return term.written_into(done.intensity).with_better_base() if picky else done.intensity
 
 
 def _atoms(term: Term, kind: int, timescales: Timescales) -> Tensor:

@@ -22,7 +22,7 @@ from tppnri.inference.default.prior import (
     learn,
     log_normal,
 )
-from tppnri.inference.default.structure import Prediction, predict_log_odds
+from tppnri.inference.default.structure import Prediction, predict_log_odds, within_means
 from tppnri.inference.default.term import EDGE, SELF, Term
 from tppnri.inference.default.timescales import Timescales
 from tppnri.ops.traces import Block
@@ -53,6 +53,7 @@ class Beliefs(NamedTuple):
 
     stated: Tensor  # the user's prior log odds, or NaN
     rival: Tensor  # the probability that the pair has an edge of the other sign
+    is_control: Tensor  # bool: whether the pair is a candidate by lot
 
 
 class _Priors(NamedTuple):
@@ -77,7 +78,7 @@ def update_sizes(term: Term, intensity: Intensity, timescales: Timescales, belie
     if not term.inhibits:
         precision = precision.maximum(LEAST_PRECISION * alone)
     found = _weigh_sizes(term, local, precision)
-    priors = _learn_priors(term, found.log_factor, timescales, intensity.data.source_counts, beliefs.stated, stage)
+    priors = _learn_priors(term, found.log_factor, timescales, intensity.data.source_counts, beliefs, stage)
     term.log_odds, mean, variance, size_if_edge, term.variance_if_edge = _posteriors(term, found, priors, beliefs.rival)
     term.size_if_edge = size_if_edge.maximum(LEAST_KEPT * trial)
     term.z_score = (local.gradient + precision * size) / precision.sqrt()
@@ -169,17 +170,20 @@ def _solve(curvature: list[Block], diagonal: Tensor, right: Tensor | None) -> Te
 
 
 def _learn_priors(
-    term: Term, log_factor: Tensor, timescales: Timescales, counts: Tensor, stated: Tensor, stage: Stage
+    term: Term, log_factor: Tensor, timescales: Timescales, counts: Tensor, beliefs: Beliefs, stage: Stage
 ) -> _Priors:
     """Updates `term.priors`, and spells them out for every column."""
+    stated = beliefs.stated
     log_odds, non_edge = torch.full_like(stated, CERTAIN), torch.full_like(term.kind, -1)
     for kind in (EDGE, SELF):
         if not (columns := term.kind == kind).any():
             continue
-        likelihoods = Likelihoods.from_log_factors(log_factor[columns])
+        likelihoods = Likelihoods.from_log_factors(
+            log_factor[columns], beliefs.is_control[columns], term.priors[kind].pairs
+        )
         if kind == EDGE and not term.inhibits:
             leaks = measure_leaks(term, timescales, counts) if stage.leaks else None
-            odds, leaks = _learn_graph_prior(term, likelihoods, leaks, stage)
+            odds, leaks = _learn_graph_prior(term, likelihoods, leaks, counts, stage)
             if leaks:
                 non_edge[columns] = term.priors[EDGE].non_edge_rows(leaks)
         else:
@@ -192,7 +196,7 @@ def _learn_priors(
 
 
 def _learn_graph_prior(
-    term: Term, likelihoods: Likelihoods, leaks: Leaks | None, stage: Stage
+    term: Term, likelihoods: Likelihoods, leaks: Leaks | None, counts: Tensor, stage: Stage
 ) -> tuple[Tensor, Leaks | None]:
     """Updates the prior of exciting edges. Returns their log odds, and the leaks that go with them."""
     columns, structured = term.kind == EDGE, term.structure is not None
@@ -209,7 +213,7 @@ def _learn_graph_prior(
         if predicted:
             if structured:  # half a step, since the evidence answers to it in turn
                 predicted = Prediction((predicted.log_odds + odds) / 2, (predicted.usual + prior.log_odds) / 2)
-            odds, usual = predicted
+            odds, usual = within_means(term, predicted.log_odds, pair_factor, counts), predicted.usual
             term.structure, prior = odds - usual, replace(prior, log_odds=usual, reciprocity=0.0)
         elif structured:
             term.structure, prior = None, replace(prior, log_odds=float(density.logit(1e-9)))

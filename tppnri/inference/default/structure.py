@@ -16,6 +16,7 @@ FOLDS = 8
 LEAST_TYPES = 6
 LEAST_GAIN = 10.0  # nats of evidence, below which the graph counts as having no structure
 SHARPNESS = 20.0  # how fast a type's weight falls as its cosine with another does
+MOST_CAUSED = 1.2  # times a target's events
 SCREENED_OUT = -2.0  # the log Bayes factor of a pair that did not pass the screen
 ALIKE_SCALE = 8.0  # brings the weight of a share of edges near 1, as that of a standardised feature is
 
@@ -51,6 +52,21 @@ def predict_log_odds(term: Term, log_factor: Tensor, density: float, screened: b
     if score.max() - _regress(features[:1, :1], log_factor, counts, flat)[1][0] < LEAST_GAIN:
         return None
     return Prediction(best[:listed], float(best[-1] if screened else best.mean()))
+
+
+def within_means(term: Term, log_odds: Tensor, log_factor: Tensor, counts: Tensor) -> Tensor:
+    """Lowers the odds of a target whose edges would cause more events than it has.
+
+    Events that nothing explains yet speak for all of its sources at once, which would vouch for each other.
+    """
+    edge = term.kind == EDGE
+    target, caused = term.target[edge], (term.size_if_edge * term.scale)[edge] * counts[term.source[edge]]
+    lowering = torch.zeros_like(counts)
+    for _ in range(10):
+        belief = (log_odds + log_factor - lowering[target]).sigmoid()
+        share = torch.zeros_like(counts).index_add_(0, target, belief * caused) / counts.clamp_min(1)
+        lowering += (share / MOST_CAUSED).clamp_min(1).log()
+    return log_odds - lowering[target]
 
 
 def _among_all(term: Term, belief: Tensor) -> _Design:
