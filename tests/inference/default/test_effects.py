@@ -1,10 +1,28 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import tppnri
-from tests.inference.default.worlds import cascade, edges, fit, true_edges
+from tests.inference.default.worlds import cascade, edges, fit, selected, silenced, true_edges
 from tests.models import hawkes_model
 from tppnri.errors import InputError
+from tppnri.inference.default import fit as fitting
+
+
+def test_a_pilot_phase_leads_to_the_same_result(monkeypatch):
+    table = pd.concat(
+        [
+            cascade(np.random.default_rng(0), 0.5 * np.eye(4, k=1), np.full((1, 4), 0.1), 20_000),
+            silenced(np.random.default_rng(1), [0.1, 0.1], 20_000, 0, 1, pause=1).eval("type = type + 4"),
+        ]
+    )
+    direct = fit(table, 20_000)
+    monkeypatch.setattr(fitting, "PILOT_EVENTS", 2000)
+    monkeypatch.setattr(fitting, "PILOT_EVENTS_PER_TYPE", 0)
+    piloted, pairs = fit(table, 20_000), [(0, 1), (1, 2), (2, 3), (4, 5)]
+    assert selected(piloted) == selected(direct) == set(pairs)
+    assert piloted.record_.fit.curve[0] != direct.record_.fit.curve[0]
+    np.testing.assert_allclose(*(edges(model).loc[pairs, "strength"] for model in (piloted, direct)), rtol=0.05)
 
 
 def test_each_edge_has_its_own_delay():

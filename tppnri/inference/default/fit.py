@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from tppnri import ranks
+from tppnri.errors import InputError
 from tppnri.events import Events
 from tppnri.inference.default.candidates import Choice
 from tppnri.inference.default.effects import summarise
@@ -27,6 +28,9 @@ from tppnri.inference.walk import log_likelihood
 MOST_SWEEPS = 8, 12
 SETTLED_EDGES = 0.05, 0.02  # a share of the edges
 SETTLED_LIKELIHOOD = 5e-3, 2e-3  # nats per event
+# A long log begins with a pilot phase on a small part. The early sweeps are cheap there, and among millions of events
+# their errors would pass for misfits, which are costly to follow up.
+PILOT, PILOT_EVENTS, PILOT_EVENTS_PER_TYPE, LARGEST_PILOT_SHARE = -1, 400_000, 4000, 0.3
 STALLED = 3  # sweeps of a settled likelihood that end a phase, since doubtful edges in real logs never come to rest
 
 
@@ -43,8 +47,11 @@ def fit_default(train: Events, validation: Events, everything: Events, options: 
     choice = Choice(options, everything.counts, everything.scored_counts)
     refuse_if_too_large(everything, choice)
     timescales, saved = Timescales(everything, options.max_lag), options.checkpoint.restore()
-    position = _Position(**saved["position"]) if saved else _Position()
-    data = Observations(everything if position.phase else train, timescales, options)
+    parts = {0: train, 1: everything}
+    if (share := max(PILOT_EVENTS, PILOT_EVENTS_PER_TYPE * train.num_types) / train.num_scored) <= LARGEST_PILOT_SHARE:
+        parts |= _pilot(train, share, options)
+    position = _Position(**saved["position"]) if saved else _Position(min(parts))
+    data = Observations(parts[position.phase], timescales, options)
     progress(0.02, "screening sources" if choice.screens else "inferring edges")
     if saved:
         posterior = Posterior.from_state(saved["posterior"], data, timescales, choice)
@@ -53,12 +60,17 @@ def fit_default(train: Events, validation: Events, everything: Events, options: 
     del data, saved
 
     while position.phase < 2:
-        progress(0.1 + 0.5 * position.phase + 0.4 * position.sweeps / MOST_SWEEPS[position.phase], "inferring edges")
+        progress(
+            0.1 + 0.5 * position.phase + 0.4 * position.sweeps / MOST_SWEEPS[position.phase > 0], "inferring edges"
+        )
         if _sweep(posterior, position, options):
             if position.phase == 0:
                 position.validation = _score(_result(posterior, position, train), validation, options)
                 position.curve[-1]["validation"] = position.validation
-                posterior.move_to(everything)
+            elif position.phase == PILOT:  # more events show more of it, so the search starts again
+                posterior.inhibition = None
+            if position.phase < 1:
+                posterior.move_to(parts[position.phase + 1])
             position.phase, position.sweeps = position.phase + 1, 0
         if position.phase < 2 and ranks.count() > 1:  # unlike machines round differently, and would drift apart
             state = ranks.from_first(posterior.state())
@@ -66,6 +78,15 @@ def fit_default(train: Events, validation: Events, everything: Events, options: 
         if position.phase < 2:  # a restored state is rounded differently until its next sweep
             options.checkpoint.offer(partial(dict, position=vars(position), posterior=posterior.state()))
     return _result(posterior, position, everything)
+
+
+def _pilot(train: Events, share: float, options: FitOptions) -> dict[int, Events]:
+    """Nothing if the events are so uneven that the part has too few of them."""
+    try:
+        part = train.split(1 - share, options.seed)[0]
+    except InputError:
+        return {}
+    return {PILOT: part} if part.scored_counts[~options.inputs].sum() >= PILOT_EVENTS / 10 else {}
 
 
 def _sweep(posterior: Posterior, position: _Position, options: FitOptions) -> bool:
@@ -76,7 +97,7 @@ def _sweep(posterior: Posterior, position: _Position, options: FitOptions) -> bo
     after, objective = [term.probability for term in posterior.terms], posterior.log_likelihood()
     position.curve.append({"step": posterior.sweeps, "objective": objective - math.log(posterior.timescales.time_unit)})
 
-    phase = position.phase
+    phase = max(position.phase, 0)
     if position.sweeps >= min(MOST_SWEEPS[phase], options.epochs or math.inf):
         return True
     if posterior.sweeps <= OWN_SHAPES_FROM or len(before) != len(after) or position.sweeps < 2:
