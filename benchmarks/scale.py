@@ -114,7 +114,7 @@ def memetracker(options):
     files = options.data / "memetracker/events.csv.gz", options.data / "memetracker/truth.csv"
     yield fit(*files, "--type", "site")
     tried = {}
-    for delay in (30, 300, 3000, 30_000):
+    for delay in (3, 30, 300, 3000):
         yield tried.setdefault(delay, apart(fit_adm4, *files, adm4.Setting(delay, 0.03, 0.9), "site"))
     delay = max(tried, key=lambda delay: tried[delay]["AUC"])
     for penalty, lasso_share in ((0.001, 0.9), (0.03, 0.1), (0.3, 0.1)):
@@ -126,7 +126,7 @@ def screen(options):
     for make in (*worlds.DEVELOPMENT, *worlds.HELD_OUT):
         world = make(np.random.default_rng(options.seed))
         yield _both_ways(make.__name__, hawkes.Simulation(world.events, world.weights, 0, world.end))
-    for kernel, size in (*itertools.product(hawkes.BENCHMARK_KERNELS, [100]), ("exp", 500)):
+    for kernel, size in (*itertools.product(hawkes.BENCHMARK_KERNELS, [100]), ("exp", 300)):
         yield _both_ways(f"paper {kernel} {size}", hawkes.paper_benchmark(kernel, types=size, seed=options.seed))
 
 
