@@ -117,7 +117,7 @@ def memetracker(options):
     for delay in (3, 30, 300, 3000):
         yield tried.setdefault(delay, apart(fit_adm4, *files, adm4.Setting(delay, 0.03, 0.9), "site"))
     delay = max(tried, key=lambda delay: tried[delay]["AUC"])
-    for penalty, lasso_share in ((0.001, 0.9), (0.03, 0.1), (0.3, 0.1)):
+    for penalty, lasso_share in ((0.001, 0.9), (0.03, 0.1)):
         yield apart(fit_adm4, *files, adm4.Setting(delay, penalty, lasso_share), "site")
 
 
