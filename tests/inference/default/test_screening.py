@@ -50,6 +50,7 @@ def test_sources_screened_in_blocks_give_the_same_fit(table, monkeypatch):
     settings = {"known": {(0, 1): False, (50, 9): True, (290, 9): True}, "epochs": 1}
     at_once = edges(fit(table, END, **settings)).sort_index()
     monkeypatch.setattr(candidates, "PAIRS_AT_ONCE", 1)
+    monkeypatch.setattr(candidates, "LEAST_SOURCES_AT_ONCE", 32)
     pd.testing.assert_frame_equal(edges(fit(table, END, **settings)).sort_index(), at_once)
 
 

@@ -24,7 +24,8 @@ LEAST_PROMISE = 1.0  # nats
 # A target's curvature takes the square of its candidates. Their sum caps the candidates, within these bounds.
 MOST_CURVATURES, LEAST_CAP, MOST_CAP = 2**25, 30, 400
 CONTROLS = 3000
-PAIRS_AT_ONCE = 2**23
+# Picking each target's best costs more than the screen itself, unless a block holds several times as many as are kept.
+PAIRS_AT_ONCE, LEAST_SOURCES_AT_ONCE, PAIRS_KEPT = 2**23, 640, 2**22
 
 
 def score_timescales(intensity: Intensity, candidates: Candidates) -> Tensor:
@@ -131,11 +132,11 @@ class Choice:
         types, head_starts = len(self.counts), self._head_starts(found)
         source, target = head_starts.listed
         certain = head_starts.values == np.inf
-        width = MOST_CAP + int(np.bincount(target[certain], minlength=1).max())
+        width = min(MOST_CAP, PAIRS_KEPT // types) + int(np.bincount(target[certain], minlength=1).max())
         sources = torch.from_numpy(np.union1d(np.flatnonzero(self._sources), source[certain]))
         best, chosen = torch.zeros(types, 1), torch.zeros(types, 1, dtype=torch.int32)
-        task = self._task(intensity, timescales)
-        for block in sources.split(max(PAIRS_AT_ONCE // types // 32, 1) * 32) if len(sources) else ():
+        task, at_once = self._task(intensity, timescales), max(PAIRS_AT_ONCE // types // 32 * 32, LEAST_SOURCES_AT_ONCE)
+        for block in sources.split(at_once) if len(sources) else ():
             promise = intensity.data.events.screen(task._replace(sources=block, expected=task.expected[block]))
             promise /= intensity.dispersion[:, None].float()
             promise[block, torch.arange(len(block))] = -torch.inf
