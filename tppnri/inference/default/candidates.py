@@ -84,11 +84,8 @@ class Choice:
         return controls.updated(source[free], target[free], 1)
 
     def allows(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        known = self.options.known(source, target)
-        return np.asarray((known == 1) | ((known == UNKNOWN) & self._has_data(source, target) & (source != target)))
-
-    def _has_data(self, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-        return np.asarray(self._sources[source] & self._targets[target])
+        known, has_data = self.options.known(source, target), self._sources[source] & self._targets[target]
+        return np.asarray((known == 1) | ((known == UNKNOWN) & has_data & (source != target)))
 
     @property
     def _sources(self) -> np.ndarray:

@@ -7,12 +7,12 @@ from tppnri.errors import InputError
 from tppnri.events import Events
 from tppnri.inference.default.candidates import Choice
 from tppnri.inference.default.observations import MOST_SAMPLES, SAMPLES_PER_EVENT
+from tppnri.inference.default.posterior import BRIEF
 
 MOST_TYPES, MOST_EVENTS = 50_000, 500_000_000
 # Bytes at the peak, on top of the events themselves. Rounded up from measured peaks.
 PER_EVENT, PER_SAMPLE, PER_CELL, PER_COLUMN, PER_CURVATURE = 85, 120, 100, 3000, 16
 USUAL_CANDIDATES = 20
-LEAST_EVENTS_PER_CELL = 0.1  # with fewer, nothing is kept per type and sequence
 
 
 def refuse_if_too_large(events: Events, choice: Choice) -> None:
@@ -29,7 +29,7 @@ def refuse_if_too_large(events: Events, choice: Choice) -> None:
     columns = USUAL_CANDIDATES + pinned if choice.screens else np.full(types, types)
     needed = PER_EVENT * count + int((PER_COLUMN * columns + PER_CURVATURE * columns**2).sum())
     needed += PER_SAMPLE * min(SAMPLES_PER_EVENT * count, MOST_SAMPLES)
-    if count >= LEAST_EVENTS_PER_CELL * len(events) * types:
+    if count >= BRIEF[0] * len(events) * types:  # with fewer, nothing is kept per type and sequence
         needed += PER_CELL * len(events) * types
     cure = "Fit a shorter period (--start, --end), fewer sequences or fewer types, or use a larger machine."
     if pins.usual == 1:

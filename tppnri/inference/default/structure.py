@@ -83,8 +83,9 @@ def _among_screened(term: Term, belief: Tensor) -> _Design:
     """Pairs that were screened out count too: one by one where anything speaks for them, and last all the others."""
     (source, target), types, likely = term.edge_pairs, term.types, belief.numpy() >= LEAST_BELIEF
     keys, alike = source * types + target, PairValues(types, 0.0)
+    folds = scramble(keys) % FOLDS
     for fold in range(FOLDS):
-        mean = edges_of_neighbours(source, target, belief.numpy() * (scramble(keys) % FOLDS != fold), types).tocoo()
+        mean = edges_of_neighbours(source, target, belief.numpy() * (folds != fold), types).tocoo()
         own = (scramble(mean.row.astype(np.int64) * types + mean.col) % FOLDS == fold) & (mean.row != mean.col)
         alike = alike.updated(mean.row[own], mean.col[own], mean.data[own])
     reverse = PairValues(types, 0.0).updated(target[likely], source[likely], belief.numpy()[likely])
